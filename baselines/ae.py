@@ -27,6 +27,7 @@ class PlainLayer(nn.Module):
 class AE(ObjectCentricModel):
     """It has no notion of objects, so it puts every pixel in one segment."""
 
+    version = 1
     readout = "none"
 
     def __init__(

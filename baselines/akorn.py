@@ -68,6 +68,8 @@ class KuramotoBlock(nn.Module):
 class AKOrN(ContrastiveModel):
     """One Kuramoto block, with the patch features as its stimulus."""
 
+    version = 1
+
     def __init__(
         self,
         image_shape: tuple[int, int, int],

@@ -4,18 +4,20 @@ Features travel packed as [3, B, H, W, C]: the real part, the imaginary part and
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from baselines.phases import cluster_phases
+from baselines.phases import phase_points
+from ocl_orthorf.equations import TINY
 from ocl_orthorf.errors import check_at_least
-from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
-from ocl_orthorf.readouts import foreground
-from ocl_orthorf.rotating.layer import TINY, at_least_float32
+from ocl_orthorf.interface import TrainingOutput
+from ocl_orthorf.readout import CLUSTERS, Readout
+from ocl_orthorf.readout.model import ReadoutModel
+from ocl_orthorf.readout.stage import Maps
+from ocl_orthorf.rotating.layer import at_least_float32
 from ocl_orthorf.rotating.normalisation import Normalisation
 from ocl_orthorf.rotating.skeleton import LayerPlan, LinearMap, plan_layers, uniform_by_fan_in
 
@@ -30,7 +32,7 @@ class ComplexLayer(nn.Module):
         super().__init__()
         self.phase_rate = phase_rate
         self.map = LinearMap(plan)
-        self.magnitude_bias = nn.Parameter(uniform_by_fan_in(plan, plan.features))
+        self.magnitude_bias = nn.Parameter(uniform_by_fan_in(plan.fan_in, plan.features))
         self.phase_bias = nn.Parameter(torch.zeros(plan.features))
         self.norm = Normalisation(plan.features, per_row=plan.kind == "linear")
 
@@ -51,10 +53,10 @@ class ComplexLayer(nn.Module):
         return torch.stack([part.to(mapped.dtype) for part in (*turned, magnitude)]).view_as(mapped)
 
 
-class CAE(ObjectCentricModel):
+class CAE(ReadoutModel):
     """Magnitudes reconstruct the image, and phases come to tell its objects apart."""
 
-    readout = "kmeans"
+    version = 1
 
     def __init__(
         self,
@@ -64,12 +66,11 @@ class CAE(ObjectCentricModel):
         output_scale: float = 1.0,
         output_shift: float = 0.0,
         phase_rate: float = 1.0,
-        foreground_margin: float | None = None,
         feature_input: bool = False,
+        readout: Readout = CLUSTERS,
     ) -> None:
-        super().__init__(image_shape, num_objects)
+        super().__init__(image_shape, num_objects, readout, feature_input)
         check_at_least(0, phase_rate=phase_rate)
-        self.foreground_margin = foreground_margin
         channels = self.image_shape[0]
         plans = plan_layers(self.image_shape, width)
         layers = nn.ModuleList(ComplexLayer(plan, phase_rate) for plan in plans)
@@ -83,11 +84,9 @@ class CAE(ObjectCentricModel):
         loss = F.mse_loss(reconstruction, images)
         return TrainingOutput({"reconstruction": loss}, reconstruction)
 
-    def find_objects(self, images: Tensor) -> Segmentation:
+    def maps(self, images: Tensor) -> Maps:
         output = self.output(images)
-        standing_out = foreground(images, self.foreground_margin)
-        found = cluster_phases(output[:2], standing_out, self.num_objects + 1)
-        return replace(found, reconstruction=self._reconstruct(output))
+        return Maps(phase_points(output[:2]), self._reconstruct(output))
 
     def no_weight_decay(self) -> set[str]:
         return {"output_scale", "output_shift"}

@@ -22,6 +22,8 @@ class ContrastiveModel(ObjectCentricModel):
     """Trains a patch encoder to tell images apart, and clusters its features into objects."""
 
     readout = "average linkage"
+    readout_options = ("tiles",)
+    adjustable_options = ("num_objects", "iterations")
     average: Tensor
     averaged_steps: Tensor
 

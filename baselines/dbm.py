@@ -6,19 +6,21 @@ and the phases of the pixels settle while their magnitudes are held at the image
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from baselines.noise import fixed_noise
-from baselines.phases import cluster_phases
+from baselines.phases import phase_points
 from baselines.rbm import RBM, Links, local_fields
+from ocl_orthorf.equations import length, unit
 from ocl_orthorf.errors import UserError, check_at_least
-from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
-from ocl_orthorf.readouts import foreground
-from ocl_orthorf.rotating.layer import length, unit
+from ocl_orthorf.interface import TrainingOutput
+from ocl_orthorf.readout import CLUSTERS, Readout
+from ocl_orthorf.readout.model import ReadoutModel
+from ocl_orthorf.readout.stage import Maps
+from ocl_orthorf.warmups import WarmingUp
 
 MAX_VALUES = 4 * 128 * 128
 # Along a longer side, the first layer's fields grow and spread out instead of multiplying.
@@ -60,11 +62,11 @@ def synchronise(drive: Tensor, bias: Tensor) -> Tensor:
     return states
 
 
-class DBM(ObjectCentricModel):
+class DBM(WarmingUp, ReadoutModel):
     """Two hidden layers with local receptive fields under a fully connected one."""
 
-    readout = "kmeans"
-    learning: Tensor
+    version = 1
+    readout_options = (*ReadoutModel.readout_options, "iterations")
     first_phases: Tensor
 
     def __init__(
@@ -77,9 +79,9 @@ class DBM(ObjectCentricModel):
         chains: int = 0,
         initial_bias: float = -4.0,
         iterations: int = 100,
-        foreground_margin: float | None = None,
+        readout: Readout = CLUSTERS,
     ) -> None:
-        super().__init__(image_shape, num_objects)
+        super().__init__(image_shape, num_objects, readout)
         check_at_least(1, top_units=top_units, gibbs_steps=gibbs_steps, iterations=iterations)
         check_at_least(0, steps_per_layer=steps_per_layer, chains=chains)
         if (values := math.prod(self.image_shape)) > MAX_VALUES:
@@ -89,38 +91,35 @@ class DBM(ObjectCentricModel):
         self.steps_per_layer = steps_per_layer
         self.gibbs_steps = gibbs_steps
         self.iterations = iterations
-        self.foreground_margin = foreground_margin
         plans = _plan_fields(self.image_shape, top_units)
         layers = nn.ModuleList(
             RBM(visible, fields, chains, initial_bias)
             for visible, fields in zip([values, *map(len, plans[:-1])], plans, strict=True)
         )
         self.layers = cast(Sequence[RBM], layers)
-        self.register_buffer("learning", torch.ones(len(plans)), persistent=False)
+        # A ramp of one step hands learning over to the next layer.
+        turns = [layer * steps_per_layer for layer in range(1, len(plans))]
+        self.plan_warmups(*[(turn - 1, turn) if turn else None for turn in turns], saved=False)
         # A pixel's channels start at one phase.
         phases = unit(fixed_noise(2, values // image_shape[0])).T.repeat(image_shape[0], 1)
         self.register_buffer("first_phases", phases[:, :, None], persistent=False)
 
-    def set_progress(self, step: Tensor) -> None:
-        if self.steps_per_layer:
-            layer = (step // self.steps_per_layer).clamp(max=len(self.layers) - 1)
-            self.learning.copy_(torch.arange(len(self.layers), device=step.device) == layer)
-
     def forward(self, images: Tensor) -> TrainingOutput:
+        self.count_pass()
+        begun = [1.0, self.ramp(0), self.ramp(1), 0.0]
         losses = {}
         data = images.flatten(1)
         for index, layer in enumerate(self.layers):
             loss, data = layer(data, self.gibbs_steps)
-            losses[f"layer_{index + 1}"] = self.learning[index] * loss
+            learning = begun[index] - begun[index + 1] if self.steps_per_layer else 1.0
+            losses[f"layer_{index + 1}"] = learning * loss
         return TrainingOutput(losses)
 
-    def find_objects(self, images: Tensor) -> Segmentation:
+    def maps(self, images: Tensor) -> Maps:
         links = [Links(layer) for layer in self.layers]
         rates = images.flatten(1).T.contiguous()
         pixels = self._settle(rates, links).unflatten(0, self.image_shape).permute(3, 4, 1, 2, 0)
-        standing_out = foreground(images, self.foreground_margin)
-        found = cluster_phases(pixels, standing_out, self.num_objects + 1)
-        return replace(found, reconstruction=self._reconstruct(rates, links).T.reshape_as(images))
+        return Maps(phase_points(pixels), self._reconstruct(rates, links).T.reshape_as(images))
 
     def no_weight_decay(self) -> set[str]:
         return {name for name, _ in self.named_parameters() if name.endswith("bias")}

@@ -13,7 +13,9 @@ _BINS = 256
 class Histogram(ObjectCentricModel):
     """At most one peak per object and one for the background, numbered from dark to bright."""
 
+    version = 1
     readout = "nearest peak"
+    readout_options = ("smoothing", "prominence")
 
     def __init__(
         self,

@@ -33,6 +33,8 @@ class IteratedAttention(nn.Module):
 class ItrSA(ContrastiveModel):
     """Iterated self-attention, trained and read out as AKOrN is."""
 
+    version = 1
+
     def __init__(
         self,
         image_shape: tuple[int, int, int],

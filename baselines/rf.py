@@ -1,48 +1,39 @@
 """Rotating Features (Löwe et al., 2023)."""
 
-from ocl_orthorf.orthorf import OrthoRF
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ocl_orthorf.aids import Aids
+from ocl_orthorf.interface import TrainingOutput
+from ocl_orthorf.readout import CLUSTERS, Readout
+from ocl_orthorf.rotating.autoencoder import Network
+from ocl_orthorf.rotating.model import RotatingModel
 
 
-class RF(OrthoRF):
-    """The rotating autoencoder without competition or Gram loss. Masks come from k-means."""
+class RF(RotatingModel):
+    """The rotating autoencoder, trained on reconstruction alone."""
+
+    version = 1
 
     def __init__(
         self,
         image_shape: tuple[int, int, int],
         num_objects: int,
-        width: int = 32,
-        components: int = 8,
-        architecture: str = "wide_decoder",
-        negative_slope: float = 0.0,
-        output_scale: float = 1.0,
-        output_shift: float = 0.0,
-        positive_output: bool = False,
-        gate_shift: float = 0.0,
-        foreground_margin: float | None = None,
-        split_pieces: bool = False,
-        feature_input: bool = False,
-        views: int = 1,
-        view_agreement: float = 0.4,
-        purity_weight: float = 0.0,
+        network: Network = Network(width=32, components=8, architecture="wide_decoder"),
+        aids: Aids = Aids(),
+        readout: Readout = CLUSTERS,
     ) -> None:
-        super().__init__(
-            image_shape,
-            num_objects,
-            width,
-            components,
-            architecture,
-            negative_slope,
-            output_scale,
-            output_shift,
-            positive_output,
-            gate_shift,
-            competition=False,
-            gram_weight=0,
-            readout="kmeans",
-            foreground_margin=foreground_margin,
-            split_pieces=split_pieces,
-            feature_input=feature_input,
-            views=views,
-            view_agreement=view_agreement,
-            purity_weight=purity_weight,
-        )
+        super().__init__(image_shape, num_objects, network, aids, readout)
+        self.register_load_state_dict_pre_hook(_drop_ramps)
+
+    def forward(self, images: Tensor) -> TrainingOutput:
+        found = self.activations(images)
+        losses = {"reconstruction": F.mse_loss(found.reconstruction, images)}
+        return TrainingOutput(losses | self.aids.penalties(found.raw, images), found.reconstruction)
+
+
+def _drop_ramps(_: RF, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
+    """Format 1, and the checkpoints that hosts wrote with it, hold OrthoRF's ramps for RF too."""
+    weights.pop(f"{prefix}ramps", None)

@@ -91,7 +91,9 @@ class SlotAttention(ObjectCentricModel):
     DINOSAUR's with `feature_input`.
     """
 
+    version = 1
     readout = "alpha masks"
+    adjustable_options = ("num_objects", "slots", "iterations")
     scoring_noise: Tensor
 
     def __init__(

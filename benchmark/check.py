@@ -9,15 +9,17 @@ gives wrong numbers or stops a run, and makes the exit status 1. A note does not
 import sys
 from collections.abc import Sequence
 
-from benchmark.cli import exit_status, wants_help, with_config_dir_option
+from benchmark.arguments import wants_help, with_config_dir_option
+from benchmark.cli import exit_status
 
 
 def check(overrides: Sequence[str]) -> int:
-    from benchmark.building import build_dataset, import_class
     from benchmark.configuration import compose_config
-    from benchmark.dataset_conformance import check_dataset
-    from ocl_orthorf.checkpoint import build_model
+    from benchmark.datasets.building import build_dataset
+    from benchmark.datasets.conformance import check_dataset
+    from ocl_orthorf.building import build_model
     from ocl_orthorf.conformance import check_model
+    from ocl_orthorf.registry import import_class
 
     config = compose_config(overrides)
     dataset_findings = check_dataset(lambda: build_dataset(config["dataset"]))

@@ -1,4 +1,4 @@
-"""What every command shares: `key=value` options, `--help`, devices and one-line errors.
+"""What every command shares: `key=value` options, `--help` and one-line errors.
 
 A command is a function with annotated keyword parameters, whose docstring is its help:
 
@@ -6,6 +6,9 @@ A command is a function with annotated keyword parameters, whose docstring is it
 
     if __name__ == "__main__":
         sys.exit(run_command(main))
+
+A `Section` receives `dataset=D dataset.option=…` composed from the YAML. Given only
+`dataset.option=…`, it receives those options and no `name`.
 """
 
 import inspect
@@ -13,23 +16,15 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
+from pydantic import TypeAdapter, ValidationError
+
+from benchmark.arguments import split_option, wants_help, with_config_dir_option
 from ocl_orthorf.errors import UserError, check_choice
-
-if TYPE_CHECKING:
-    import torch
-
-Section = dict[str, Any]
-"""The `model` or `dataset` section of a config: `name` and that one's options.
-
-A command's parameter of this type receives `dataset=D dataset.option=…` composed from the YAML.
-Given only `dataset.option=…`, it receives those options and no `name`.
-"""
+from ocl_orthorf.options import Section
 
 Command = Callable[..., int | None]
-
-_BOOLEANS = {"true": True, "false": False}
 
 
 def run_command(command: Command, arguments: Sequence[str] | None = None) -> int:
@@ -39,10 +34,6 @@ def run_command(command: Command, arguments: Sequence[str] | None = None) -> int
         print(_help_text(command))
         return 0
     return exit_status(lambda: command(**_parse_options(command, given)))
-
-
-def wants_help(arguments: Sequence[str]) -> bool:
-    return "--help" in arguments or "-h" in arguments
 
 
 def exit_status(action: Callable[[], int | None]) -> int:
@@ -61,32 +52,6 @@ def exit_status(action: Callable[[], int | None]) -> int:
 
 def print_error(error: object) -> None:
     print("Error:", *str(error).splitlines(), file=sys.stderr)
-
-
-def resolve_device(name: str) -> "torch.device":
-    """The device for `device=`: `auto` is a CUDA GPU if there is one, else the CPU."""
-    from ocl_orthorf.devices import find_device
-
-    return find_device(name)
-
-
-def split_option(argument: str) -> tuple[str, str]:
-    key, equals, text = argument.partition("=")
-    if not equals or not key or key.startswith("-"):
-        raise UserError(f"Options are written key=value, not {argument!r}. See --help")
-    return key, text
-
-
-def with_config_dir_option(arguments: Sequence[str]) -> list[str]:
-    """Rewrites Hydra's `--config-dir DIR` as the option `config_dir=DIR`."""
-    rewritten = []
-    remaining = iter(arguments)
-    for argument in remaining:
-        flag, equals, folder = argument.partition("=")
-        if flag in ("--config-dir", "-cd"):
-            argument = f"config_dir={folder if equals else next(remaining, '')}"
-        rewritten.append(argument)
-    return rewritten
 
 
 def _parse_options(command: Command, arguments: Sequence[str]) -> dict[str, Any]:
@@ -121,26 +86,19 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 
 
 def _convert(key: str, text: str, annotation: Any) -> Any:
-    """Reads bool, int, float, str, Path, a comma-separated list of one, or a union of those."""
-    members = _members(annotation)
-    if NoneType in members and text == "null":
+    if NoneType in _members(annotation) and text == "null":
         return None
     if not text:
         raise UserError(f"Option {key} has no value")
-    for member in members:
-        try:
-            if member is bool:
-                return _BOOLEANS[text.lower()]
-            if member is Path:
-                return Path(text).expanduser()
-            if member in (int, float, str):
-                return member(text)
-        except (KeyError, ValueError):
-            continue
-        if item_types := get_args(member):
-            return [_convert(key, item, item_types[0]) for item in text.strip("[]").split(",")]
-    expected = " or ".join(member.__name__ for member in members if member is not NoneType)
-    raise UserError(f"Option {key} must be {expected}, not {text!r}")
+    is_list = any(get_args(member) for member in _members(annotation))
+    try:
+        value = TypeAdapter(annotation).validate_python(
+            text.strip("[]").split(",") if is_list else text
+        )
+    except ValidationError as error:
+        rule = error.errors()[0]["msg"].removeprefix("Input ").partition(",")[0]
+        raise UserError(f"Option {key} {rule}, not {text!r}") from error
+    return value.expanduser() if isinstance(value, Path) else value
 
 
 def _help_text(command: Command) -> str:

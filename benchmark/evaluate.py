@@ -1,20 +1,18 @@
 """`python -m benchmark.evaluate run=DIR`: scores a saved run."""
 
-import hashlib
-import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchmark.cli import Section, run_command
+from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
-from benchmark.report import format_metric, print_result, print_table
+from benchmark.runs.report import format_metric, print_result, print_table
 from ocl_orthorf.errors import UserError, check_choice
+from ocl_orthorf.options import Section
 
 if TYPE_CHECKING:
-    from benchmark.analysis import Analysis
     from benchmark.datasets import Dataset
-    from ocl_orthorf.checkpoint import Checkpoint
+    from benchmark.evaluation.analysis import Analysis
 
 
 def main(
@@ -39,39 +37,43 @@ def main(
     """
     check_choice("protocol", protocol, PROTOCOLS)
     if model and "name" in model:
-        raise UserError("A run's model is fixed. Only its options can change: model.option=…")
+        raise UserError("A run's model is fixed. Only its read-out can change: model.option=…")
     if out is not None and out.exists() and any(out.iterdir()):
         raise UserError(f"{out} is not empty. Choose a new folder for out=")
 
-    from benchmark.building import build_dataset, import_class
     from benchmark.datasets.base import SPLITS
-    from benchmark.run_scoring import score_run
-    from ocl_orthorf.checkpoint import read_checkpoint, restore_model
+    from benchmark.datasets.building import build_dataset
+    from benchmark.pipeline import Run, score
+    from benchmark.runs.folder import RunFolder
+    from benchmark.specs import ScoringSpec, whole_dataset_section
+    from ocl_orthorf.building import model_factory, scoring_changes
+    from ocl_orthorf.checkpoint import read_checkpoint
+    from ocl_orthorf.registry import import_class
 
     check_choice("split", split, SPLITS)
     checkpoint = read_checkpoint(run)
-    config = checkpoint["config"]
-    changes = {k: v for k, v in (model or {}).items() if config["model"].get(k, ...) != v}
-    config["model"] |= changes
-    network = restore_model(checkpoint, device, import_class(model_class))
+    saved = Run(checkpoint, model_factory(checkpoint.config["model"], import_class(model_class)))
+    changes = scoring_changes(checkpoint, saved.model_class, model or {})
 
-    options = dataset or {}
-    section = options if "name" in options else config["dataset"] | options
-    data = build_dataset(section, saved="name" not in options)
-    _check_shape(network.image_shape, data, section)
-    if not options and data.fingerprint != checkpoint["dataset_fingerprint"]:
+    options, trained_on = dataset or {}, checkpoint.config.get("dataset", {})
+    if "name" not in options and trained_on.get("name") in (None, "arrays"):
+        raise UserError(f"{run} was not trained on a named dataset. Give dataset=…")
+    section = options if "name" in options else trained_on | options
+    section = whole_dataset_section(section, saved=not options.keys() & {"name", "_target_"})
+    data = build_dataset(section)
+    _check_shape(checkpoint.image_shape, data, section)
+    if not options and data.fingerprint != checkpoint.dataset_fingerprint:
         print(f"Warning: the data of {section['name']} changed after this run.", file=sys.stderr)
 
+    choices = {"split": split, "protocol": protocol, "model": changes}
+    spec = ScoringSpec.model_validate({"dataset": section, "data": data, **choices})
     if out is None and run.is_dir():
-        out = _evaluation_folder(run, checkpoint, section["name"], data, split, protocol, changes)
-    if out is not None:
-        # Fails on a read-only run before the work is done, not after.
-        out.mkdir(parents=True, exist_ok=True)
-    print_result(score_run(network, checkpoint, data, section["name"], split, protocol, out), out)
+        out = RunFolder(run).further_scoring(saved.planned(spec))
+    print_result(score(saved, spec, device, out), out)
     if analysis:
-        from benchmark.analysis import analyse
+        from benchmark.evaluation.analysis import analyse
 
-        _report_analysis(analyse(network, data.split(split), protocol), out)
+        _report_analysis(analyse(saved.model_for(spec, device), data.split(split), protocol), out)
 
 
 def _check_shape(trained: tuple[int, int, int], data: "Dataset", section: Section) -> None:
@@ -85,30 +87,8 @@ def _check_shape(trained: tuple[int, int, int], data: "Dataset", section: Sectio
     )
 
 
-def _evaluation_folder(
-    run: Path,
-    checkpoint: "Checkpoint",
-    name: str,
-    data: "Dataset",
-    split: str,
-    protocol: str,
-    changes: Section,
-) -> Path:
-    """The same place for the same scoring, and never the run's own folder."""
-    from benchmark.run_folder import RunFolder
-
-    folder = RunFolder(run).scoring_folder(checkpoint, name, data.fingerprint, split, protocol)
-    label = f"{split}-{protocol}" if folder == run else folder.name
-    if changes:
-        label += "-" + hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:8]
-    folder = run / "evaluations" / label
-    if folder.resolve() != run.resolve() / "evaluations" / label:
-        raise UserError(f"{folder} is a link to another place. Say where to write with out=…")
-    return folder
-
-
 def _report_analysis(analysis: "Analysis", out: Path | None) -> None:
-    from benchmark.analysis import ANGLES
+    from benchmark.evaluation.analysis import ANGLES
 
     print()
     if angles := analysis.angle_summary():
@@ -134,7 +114,7 @@ def _report_analysis(analysis: "Analysis", out: Path | None) -> None:
     analysis.save(out / "analysis.json")
     print(f"\nAnalysis: {out / 'analysis.json'}")
     if angles:
-        from benchmark.analysis_figure import save_phase_space_figure
+        from benchmark.figures.phase_space import save_phase_space_figure
 
         save_phase_space_figure(analysis, out / "phase_space.png")
         print(f"Phase space: {out / 'phase_space.png'}")

@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from benchmark.cli import Section, run_command
+from benchmark.cli import run_command
 from ocl_orthorf.errors import UserError, check_choice
+from ocl_orthorf.options import Section
 
 
 def main(dataset: Section, out: Path, split: str = "test", overwrite: bool = False) -> None:
@@ -15,9 +16,9 @@ def main(dataset: Section, out: Path, split: str = "test", overwrite: bool = Fal
 
     Example: python -m benchmark.export dataset=four_shapes split=test out=four_shapes_test.npz
     """
-    from benchmark.building import build_dataset
     from benchmark.datasets.base import SPLITS
-    from benchmark.datasets.npz import write_npz
+    from benchmark.datasets.building import build_dataset
+    from benchmark.datasets.readers.npz import write_npz
 
     check_choice("split", split, SPLITS)
     if out.suffix != ".npz":

@@ -1,6 +1,7 @@
 """Finding, reading and fitting a user's image files."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from ocl_orthorf.errors import UserError, check_choice
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
 MAX_PIXELS = 8192 * 8192
 FIT_MODES = ("resize", "crop")
+# Of the files that `benchmark.predict` writes.
+OUTPUT_NAME = re.compile(r"(.+)\.(labels|overlay|amodal-\d+)\.png", re.DOTALL | re.IGNORECASE)
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.cli import print_error, run_command
-from benchmark.images import FIT_MODES, find_images
-from benchmark.mask_files import COCO_FILE, OUTPUT_NAME, existing_outputs, output_names, write_masks
-from benchmark.results import FORMAT_VERSION
+from benchmark.images import FIT_MODES, OUTPUT_NAME, find_images
+from benchmark.prediction.mask_files import COCO_FILE, existing_outputs, output_names, write_masks
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.files import atomic_write
+from ocl_orthorf.options import Section
 
 _MOST_THREADS = 4
 
@@ -24,12 +24,14 @@ def main(
     overwrite: bool = False,
     device: str = "auto",
     model_class: str | None = None,
+    model: Section | None = None,
 ) -> int:
     """Writes labels, amodal masks and an overlay for each image, and COCO JSON for the lot.
 
     run                        a run folder, or shipped weights such as orthorf-mnist_shape
     images                     an image file, or a folder with its subfolders
     fit=resize or fit=crop     how images get the model's size. The default is the run's own way
+    model.option=…             change how masks are read, such as model.split_pieces=true
     overwrite=true             replace earlier predictions for these images
     model_class=package.Class  the class of a model that is not registered
     """
@@ -46,20 +48,23 @@ def main(
     from rich.console import Console
     from rich.progress import Progress
 
-    from benchmark.building import import_class
-    from benchmark.evaluation import has_masks
-    from benchmark.prediction import Framing, predict_files
-    from ocl_orthorf.checkpoint import read_checkpoint, restore_model
+    from benchmark.evaluation.splits import has_masks
+    from benchmark.prediction.batches import Framing, predict_files
+    from ocl_orthorf.building import model_factory, restore_model, scoring_changes
+    from ocl_orthorf.checkpoint import read_checkpoint
+    from ocl_orthorf.registry import import_class
 
     checkpoint = read_checkpoint(run)
-    model = restore_model(checkpoint, device, import_class(model_class))
-    if not has_masks(model):
+    factory = model_factory(checkpoint.config["model"], import_class(model_class))
+    changes = scoring_changes(checkpoint, factory, model or {})
+    network = restore_model(checkpoint, device, factory, changes)
+    if not has_masks(network):
         raise UserError(f"The model of {run} only reconstructs, and makes no masks")
-    if (channels := model.image_shape[0]) not in (1, 3):
+    if (channels := network.image_shape[0]) not in (1, 3):
         raise UserError(
             f"The model of {run} takes {channels} channels, and image files have 1 or 3"
         )
-    trained_on = checkpoint["config"]["dataset"]
+    trained_on = checkpoint.config.get("dataset", {})
     own_framing = Framing(trained_on.get("fit", "resize"), trained_on.get("crop"))
     framing = Framing(fit, None) if fit else own_framing
 
@@ -74,7 +79,7 @@ def main(
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         task = progress.add_task("Predicting", total=len(files))
-        for batch in predict_files(model, files, framing, pool, print_error):
+        for batch in predict_files(network, files, framing, pool, print_error):
             written = pool.map(write_masks, batch.values(), [out / names[i] for i in batch])
             for index, objects in zip(batch, written, strict=True):
                 width, height = batch[index].picture.size
@@ -108,7 +113,7 @@ def _input_files(images: Path, out: Path) -> list[Path]:
 
 def _write_coco(path: Path, images: list[dict[str, Any]], objects: list[dict[str, Any]]) -> None:
     stored = {
-        "info": {"description": "Masks predicted by ocl-orthorf", "format_version": FORMAT_VERSION},
+        "info": {"description": "Masks predicted by ocl-orthorf", "format_version": 1},
         "categories": [{"id": 1, "name": "object"}],
         "images": images,
         "annotations": [{"id": number, **each} for number, each in enumerate(objects, 1)],

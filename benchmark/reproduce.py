@@ -7,25 +7,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark import evaluate
-from benchmark.cli import Section, run_command
-from benchmark.configuration import compose_section, compose_sweep
+from benchmark.cli import run_command
+from benchmark.configuration import Config, compose_section, compose_sweep
 from benchmark.leaderboard import __main__ as leaderboard
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 
 
 class Table(NamedTuple):
-    """Every model runs on every dataset, once for each combination in `sweep`."""
+    """Every model runs on every dataset, once for each combination in `sweep`.
+
+    other_readouts: by model, the options with which its runs are scored once more.
+    """
 
     models: str
     datasets: str
     sweep: str = ""
-    other_readout: Section | None = None
+    other_readouts: dict[str, str] | None = None
     cross_test: bool = False
     analysis: bool = False
 
 
 TABLES = {
-    "four_shapes": Table("orthorf,rf,cae,ae", "four_shapes", other_readout={"readout": "kmeans"}),
+    "four_shapes": Table(
+        "orthorf,rf,cae,ae", "four_shapes", other_readouts={"orthorf": "model.readout=kmeans"}
+    ),
     "components": Table("orthorf,rf", "four_shapes", "model.components=4,8,20"),
     "ablation": Table(
         "orthorf",
@@ -33,7 +38,11 @@ TABLES = {
         "model.readout=kmeans model.competition=false,true model.gram_weight=0.0,0.1",
     ),
     "mnist_shape": Table("orthorf,rf,cae,slot_attention,dbm", "mnist_shape,mnist_shape_full"),
-    "shapes": Table("orthorf,rf,akorn,itrsa", "shapes", other_readout={"split_pieces": False}),
+    "shapes": Table(
+        "orthorf,rf,akorn,itrsa",
+        "shapes",
+        other_readouts=dict.fromkeys(["orthorf", "rf"], "model.split_pieces=false model.views=1"),
+    ),
     "sem": Table("orthorf,rf,kmeans,histogram", "sem,sem_noisy", cross_test=True),
     "angles": Table("orthorf,rf", "four_shapes", analysis=True),
 }
@@ -61,11 +70,15 @@ def main(
     for model in models or ():
         check_choice(f"model of the table {table}:", model, plan.models.split(","))
     models, datasets = models or plan.models.split(","), plan.datasets.split(",")
-    shared = [f"model={','.join(models)}", f"seed=range(0,{seeds})", *plan.sweep.split()]
+    shared = [f"seed=range(0,{seeds})", *plan.sweep.split()]
     configs = []
     for dataset in datasets:
         path = [f"dataset.path={mnist}"] if mnist and dataset == "mnist_shape_full" else []
-        configs += compose_sweep([*shared, f"dataset={dataset}", f"recipe={recipe}", *path])
+        options = [*shared, f"dataset={dataset}", f"recipe={recipe}", *path]
+        configs += compose_sweep([f"model={','.join(models)}", *options])
+        for model, readout in (plan.other_readouts or {}).items():
+            if model in models:
+                configs += compose_sweep([f"model={model}", *options, *readout.split()])
     for config in configs:
         config.update(results_dir=str(results_dir), device=device, protocol="paper")
 
@@ -92,13 +105,11 @@ def _run_folder(scoring: Path) -> Path:
     return scoring.parents[1] if scoring.parent.name == "evaluations" else scoring
 
 
-def _score_further(plan: Table, config: Section, run: Path, device: str) -> None:
+def _score_further(plan: Table, config: Config, run: Path, device: str) -> None:
     if plan.analysis:
         evaluate.main(run, protocol="paper", analysis=True, device=device)
         return
     with contextlib.redirect_stdout(io.StringIO()):
-        if plan.other_readout and plan.other_readout.keys() <= config["model"].keys():
-            evaluate.main(run, model=plan.other_readout, protocol="paper", device=device)
         for name in plan.datasets.split(",") if plan.cross_test else ():
             if name != config["dataset"]["name"]:
                 other = compose_section("dataset", [f"dataset={name}"])

@@ -6,11 +6,12 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmark.cli import Section, run_command
+from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
-from benchmark.report import print_result
-from benchmark.results import RESULT_FILE, Result, write_result
+from benchmark.runs.report import print_result
+from benchmark.runs.results import RESULT_FILE, Result, finite, write_result
 from ocl_orthorf.errors import UserError, check_choice
+from ocl_orthorf.options import Section
 
 
 def main(
@@ -38,10 +39,10 @@ def main(
     if truth is None and "name" not in options:
         raise UserError("Give truth=… or dataset=…. See --help")
 
-    from benchmark.building import build_dataset
     from benchmark.datasets.base import SPLITS
-    from benchmark.datasets.npz import open_npz
-    from benchmark.saved_masks import SavedMasks, check_same_labels, score_saved
+    from benchmark.datasets.building import build_dataset
+    from benchmark.datasets.readers.npz import open_npz
+    from benchmark.evaluation.saved_masks import SavedMasks, check_same_labels, score_saved
 
     check_choice("split", split, SPLITS)
     with ExitStack() as files:
@@ -60,7 +61,7 @@ def main(
             known = SavedMasks(data.split(split).arrays(), source)
             if given is not None:
                 check_same_labels(given, known)
-            scores = score_saved(known, predicted)
+            scores = score_saved(known, predicted, data.split(split))
             dataset_name, fingerprint = options["name"], data.fingerprint
         else:
             assert given is not None and truth is not None
@@ -71,6 +72,7 @@ def main(
         model=name or prediction.name,
         dataset=dataset_name,
         dataset_fingerprint=fingerprint,
+        dataset_options=options if "name" in options else {},
         split=split,
         seed=seed,
         protocol=protocol,
@@ -78,6 +80,8 @@ def main(
         test_images=predicted.count,
         metrics=scores.metrics,
         undefined=scores.undefined,
+        objects_found=finite(scores.objects_found),
+        flags=["collapsed"] * scores.collapsed,
     )
     print_result(result, None)
     if name is not None:

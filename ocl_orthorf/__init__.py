@@ -4,18 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ocl_orthorf.errors import UserError
-from ocl_orthorf.registry import create_model, list_models, register_model
+from ocl_orthorf.registry import list_models, register_model
 
 if TYPE_CHECKING:
-    from ocl_orthorf.checkpoint import load_model
+    from ocl_orthorf.building import create_model, load_model
+    from ocl_orthorf.equations import gram_loss
     from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
+    from ocl_orthorf.rotating.module import Rotating, lift
 
 __all__ = [
     "ObjectCentricModel",
+    "Rotating",
     "Segmentation",
     "TrainingOutput",
     "UserError",
     "create_model",
+    "gram_loss",
+    "lift",
     "list_models",
     "load_model",
     "register_model",
@@ -26,7 +31,11 @@ _LAZY_MODULES = {
     "ObjectCentricModel": "interface",
     "Segmentation": "interface",
     "TrainingOutput": "interface",
-    "load_model": "checkpoint",
+    "create_model": "building",
+    "load_model": "building",
+    "Rotating": "rotating.module",
+    "lift": "rotating.module",
+    "gram_loss": "equations",
 }
 
 

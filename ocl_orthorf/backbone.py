@@ -79,6 +79,12 @@ class FeatureModel(ObjectCentricModel):
     def set_progress(self, step: Tensor) -> None:
         self.head.set_progress(step)
 
+    def trained_part(self) -> ObjectCentricModel:
+        return self.head
+
+    def steps_to_warm_up(self) -> int:
+        return self.head.steps_to_warm_up()
+
     def no_weight_decay(self) -> set[str]:
         return {f"head.{name}" for name in self.head.no_weight_decay()}
 
@@ -102,10 +108,6 @@ class FeatureModel(ObjectCentricModel):
             objects=found.objects,
             features=None if found.features is None else enlarge(found.features),
         )
-
-
-def trained_part(model: ObjectCentricModel) -> ObjectCentricModel:
-    return model.head if isinstance(model, FeatureModel) else model
 
 
 def backbone_digest(model: ObjectCentricModel) -> str | None:

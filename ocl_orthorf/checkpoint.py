@@ -1,50 +1,58 @@
 """Saved models. A checkpoint is plain tensors and containers, and never names code to run."""
 
-import inspect
-from collections.abc import Callable, Mapping
+import hashlib
+import io
+import zipfile
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
+from torch import Tensor
 
-from ocl_orthorf.backbone import Backbone, FeatureModel, backbone_digest, trained_part
-from ocl_orthorf.devices import find_device
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.files import atomic_write
-from ocl_orthorf.interface import ObjectCentricModel
-from ocl_orthorf.options import call_with_options
-from ocl_orthorf.registry import MODELS
+from ocl_orthorf.formats import CHECKPOINT_FILE, FORMAT_VERSION, format_of, upgrade_config
+from ocl_orthorf.options import explain
 
-FORMAT_VERSION = 1
-CHECKPOINT_FILE = "checkpoint.pt"
 SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
 
-ModelClass = Callable[..., ObjectCentricModel]
-Checkpoint = dict[str, Any]
-"""
-config: the run's `model`, `dataset`, `backbone`, `train`, `recipe` and `seed`.
-image_shape, num_objects: what the model was built for.
-weights: the state dict of the trained part, on the CPU. A backbone leaves only `backbone_digest`.
-step, finished, timing, environment, dataset_fingerprint: how far the run came, how fast, on what.
-training: what a resume needs; only in an unfinished run.
-"""
 
-_REQUIRED = {"config": dict, "image_shape": list, "num_objects": int, "weights": dict}
+class Checkpoint(BaseModel):
+    """config: `model`; and from a run, `dataset`, `backbone`, `train`, `recipe` and `seed`.
+
+    image_shape, num_objects: what the model was built for.
+    weights: the state dict of the trained part. A backbone leaves only `backbone_digest`.
+    step, finished, timing, environment: how far the run came, how fast, and on what.
+    training: what a resume needs; only in an unfinished run.
+    """
+
+    model_config = ConfigDict(frozen=True, protected_namespaces=(), defer_build=True)
+
+    config: dict[str, Any]
+    model_version: str
+    image_shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    num_objects: PositiveInt
+    weights: dict[str, Any] = Field(repr=False)
+    backbone_digest: str | None = None
+    dataset_fingerprint: str = ""
+    step: int = 0
+    finished: bool = True
+    timing: dict[str, float | None] = {}
+    environment: dict[str, Any] = {}
+    training: dict[str, Any] | None = Field(default=None, repr=False)
+
+    @field_validator("config")
+    @classmethod
+    def _names_a_model(cls, config: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(config.get("model"), dict) or "name" not in config["model"]:
+            raise ValueError("should name a model")
+        return config
 
 
 def list_shipped_weights() -> list[str]:
     return sorted(path.stem for path in SHIPPED_WEIGHTS.glob("*.pt"))
-
-
-def load_model(
-    run: Path | str, device: torch.device | str = "cpu", model_class: ModelClass | None = None
-) -> ObjectCentricModel:
-    """The model of a run folder, a checkpoint file or shipped weights, in evaluation mode.
-
-    Only registered models are built. For any other, pass its class as `model_class`.
-    """
-    return restore_model(read_checkpoint(run), device, model_class)
 
 
 def find_checkpoint(run: Path | str) -> Path:
@@ -66,92 +74,54 @@ def find_checkpoint(run: Path | str) -> Path:
 
 
 def read_checkpoint(run: Path | str) -> Checkpoint:
+    """That of a run folder, a file or shipped weights, in any released format."""
     path = find_checkpoint(run)
     with path.open("rb") as file:
         try:
+            # torch writes a checksum for each part of the archive, but never reads one.
+            if part := zipfile.ZipFile(file).testzip():
+                raise ValueError(f"{part} does not match its checksum")
+            file.seek(0)
             stored = torch.load(file, map_location="cpu", weights_only=True)
         except Exception as error:
             raise UserError(f"{path} is damaged, or holds more than plain tensors") from error
-    if not isinstance(stored, dict) or "format_version" not in stored:
-        raise UserError(f"{path} is not a checkpoint of ocl-orthorf")
-    if stored["format_version"] != FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format_version {stored['format_version']!r}, "
-            f"and this release of ocl-orthorf reads {FORMAT_VERSION}"
-        )
-    lacking = [key for key, kind in _REQUIRED.items() if not isinstance(stored.get(key), kind)]
-    if lacking or not isinstance(stored["config"].get("model"), dict):
-        raise UserError(f"{path} is damaged: it lacks {', '.join(lacking) or 'the model'}")
-    return stored
+    try:
+        if format_of(stored) == 1:
+            config, version = upgrade_config(stored.get("config"))
+            stored |= {"config": config, "model_version": version}
+        return Checkpoint.model_validate(stored)
+    except ValueError as error:
+        cause = explain(error, Checkpoint) if isinstance(error, ValidationError) else error
+        raise UserError(f"{path} is not a checkpoint that can be read: {cause}") from error
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    with atomic_write(path) as scratch, scratch.open("wb") as file:
-        torch.save({**checkpoint, "format_version": FORMAT_VERSION}, file)
+    # Straight to a file, torch reports a full disk as a broken archive.
+    content = io.BytesIO()
+    checksums = torch.serialization.get_crc32_options()
+    torch.serialization.set_crc32_options(True)
+    try:
+        torch.save({**dict(checkpoint), "format_version": FORMAT_VERSION}, content)
+    finally:
+        torch.serialization.set_crc32_options(checksums)
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
+def weights_digest(weights: dict[str, Any]) -> str:
+    content = hashlib.sha256()
+    for each in weights.values():
+        if isinstance(each, Tensor):
+            content.update(each.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()[:8]
 
 
 def export_weights(run: Path | str, path: Path | str) -> None:
     """Writes a run's model at half the size: in float16, without the state of training."""
     checkpoint = read_checkpoint(run)
-    checkpoint.pop("training", None)
-    for name, tensor in checkpoint["weights"].items():
+    for name, tensor in checkpoint.weights.items():
         # Running statistics [2, C] can lie beyond float16's range, and vectors take little room.
         halved = tensor.is_floating_point() and tensor.ndim > 1 and len(tensor) > 2
         # A view would bring all of the storage that it shares.
-        checkpoint["weights"][name] = tensor.half() if halved else tensor.clone()
-    write_checkpoint(Path(path), checkpoint)
-
-
-def build_model(
-    config: Mapping[str, Any],
-    image_shape: tuple[int, int, int],
-    num_objects: int,
-    model_class: ModelClass | None = None,
-) -> ObjectCentricModel:
-    """The untrained model of a config's `model` and `backbone`. No `_target_` is imported."""
-    options = {"num_objects": num_objects, **config["model"]}
-    name, target = options.pop("name", None), options.pop("_target_", None)
-    if target is not None and model_class is None:
-        raise UserError(
-            f"This run's model is not a registered one. If you trust the class {target!r}, "
-            "name it yourself with model_class=…"
-        )
-    factory = model_class or MODELS.get(name)
-    options["image_shape"], backbone = image_shape, None
-    if config.get("backbone") is not None:
-        if "feature_input" not in inspect.signature(factory).parameters:
-            raise UserError(f"The model {name} takes no backbone: it lacks feature_input")
-        backbone = call_with_options(Backbone, config["backbone"], "backbone")
-        options |= {"image_shape": backbone.feature_shape, "feature_input": True}
-    model = call_with_options(factory, options, f"model {name}")
-    if not isinstance(model, ObjectCentricModel):
-        raise UserError(f"The model {name} must be an ObjectCentricModel, not {type(model)}")
-    return model if backbone is None else FeatureModel(image_shape, backbone, model)
-
-
-def restore_model(
-    checkpoint: Checkpoint,
-    device: torch.device | str = "cpu",
-    model_class: ModelClass | None = None,
-) -> ObjectCentricModel:
-    target_device = find_device(device)
-    # Loading a model should not move the caller's random numbers on.
-    with torch.random.fork_rng(devices=[]):
-        model = build_model(
-            checkpoint["config"],
-            tuple(checkpoint["image_shape"]),
-            checkpoint["num_objects"],
-            model_class,
-        )
-    load_weights(model, checkpoint)
-    return model.to(target_device).eval()
-
-
-def load_weights(model: ObjectCentricModel, checkpoint: Checkpoint) -> None:
-    if checkpoint.get("backbone_digest") != backbone_digest(model):
-        raise UserError("The backbone's weights are not those that this run was trained with")
-    try:
-        trained_part(model).load_state_dict(checkpoint["weights"])
-    except RuntimeError as error:
-        cause = str(error).splitlines()[-1].strip()[:200]
-        raise UserError(f"The saved weights do not fit the model's code: {cause}") from error
+        checkpoint.weights[name] = tensor.half() if halved else tensor.clone()
+    write_checkpoint(Path(path), checkpoint.model_copy(update={"training": None}))

@@ -1,11 +1,17 @@
 """What the benchmark asks of a model. No label ever reaches one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ocl_orthorf.arrays import check_range, image_batch, joined
+from ocl_orthorf.checkpoint import Checkpoint, weights_digest, write_checkpoint
+from ocl_orthorf.devices import batch_size
 from ocl_orthorf.errors import UserError, check_at_least
 
 
@@ -50,11 +56,24 @@ class ObjectCentricModel(nn.Module, ABC):
     `num_objects` and then its own options as keywords.
     """
 
+    version: int | str
+    """Raise it when results change: unlike versions never pool. Unset, the source's hash serves."""
+
+    readout_options: Sequence[str] = ()
+    """Options that training ignores. Another value scores a run again, and trains nothing."""
+
+    adjustable_options: Sequence[str] = ("num_objects",)
+    """Options that shape training, yet may be changed to score a trained model."""
+
     readout: str = "custom"
     """How labels are read from the model, in a word or two. It is stored in each result."""
 
     knows_background: bool = False
     """Whether label 0 is the background. If not, it is taken to hold most of the border."""
+
+    _origin: Checkpoint | None = None
+    """How it was built, without the weights; and `_origin_weights` is their digest."""
+    _origin_weights: str | None = None
 
     def __init__(self, image_shape: tuple[int, int, int], num_objects: int) -> None:
         """For images of shape (C, H, W) with up to `num_objects` objects, background aside."""
@@ -87,6 +106,10 @@ class ObjectCentricModel(nn.Module, ABC):
         Keep schedules in buffers and update them in place, so that a captured step follows them.
         """
 
+    def steps_to_warm_up(self) -> int:
+        """How many steps its schedules need. A shorter run is flagged."""
+        return 0
+
     def no_weight_decay(self) -> set[str]:
         """The names of the parameters that weight decay leaves alone."""
         return set()
@@ -95,24 +118,40 @@ class ObjectCentricModel(nn.Module, ABC):
         """Whether the model brings its own kernels for `device`, so that compiling gains little."""
         return False
 
+    def trained_part(self) -> "ObjectCentricModel":
+        """The part that learns, and that a checkpoint holds."""
+        return self
+
     @torch.no_grad()
-    def segment(self, images: Tensor) -> Segmentation:
-        """Finds the objects in float images [B, C, H, W] in [0, 1], on the model's device."""
-        self._check_images(images)
-        was_training = self.training
+    def segment(self, images: Any) -> Segmentation:
+        """Finds the objects in any number of images: a tensor or array, uint8 or float in [0, 1].
+
+        Channels may be first, last or left out, and one image counts as a batch of one. A tensor's
+        result is on the model's device, and an array's on the CPU.
+        """
+        batch, anchor = image_batch(images, self.image_shape), self._anchor
+        check_range(batch)
+        was_training, parts = self.training, []
         self.eval()
         try:
-            return self.find_objects(images.to(self._anchor.device, self._anchor.dtype))
+            for chunk in batch.split(batch_size(self.image_shape, anchor.device)):
+                pixels = chunk.to(anchor.device, anchor.dtype)
+                pixels = pixels / 255 if chunk.dtype == torch.uint8 else pixels
+                parts.append(self.find_objects(pixels))
         finally:
             self.train(was_training)
+        if isinstance(images, Tensor):
+            return parts[0] if len(parts) == 1 else joined(parts, anchor.device)
+        return joined(parts, torch.device("cpu"))
 
-    def _check_images(self, images: Tensor) -> None:
-        if images.shape[1:] != self.image_shape or len(images) == 0:
-            expected = ", ".join(map(str, self.image_shape))
-            raise UserError(f"Expected images of shape [B, {expected}], not {list(images.shape)}")
-        if not images.is_floating_point():
-            raise UserError(f"Expected float images in [0, 1], not {images.dtype}")
-        low, high = torch.stack(images.aminmax()).tolist()
-        # The slack lets through the rounding of a resize.
-        if not -1e-3 <= low <= high <= 1 + 1e-3:
-            raise UserError(f"Expected images in [0, 1], but values run from {low:g} to {high:g}")
+    def save(self, path: Path | str) -> None:
+        """Writes the file that `load_model`, `benchmark.evaluate` and `benchmark.predict` read."""
+        if self._origin is None:
+            raise UserError("Only a model from create_model, load_model or fit knows its options")
+        weights = {name: each.cpu() for name, each in self.trained_part().state_dict().items()}
+        version = self._origin.model_version
+        if (digest := weights_digest(weights)) != self._origin_weights:
+            # They are not the weights that its config trains, so they pool with nothing.
+            version += f", weights {digest}"
+        changes = {"weights": weights, "model_version": version}
+        write_checkpoint(Path(path).expanduser(), self._origin.model_copy(update=changes))

@@ -4,13 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from pkgutil import resolve_name
+from typing import Any, Generic, TypeVar
 
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import call_with_options
-
-if TYPE_CHECKING:
-    from ocl_orthorf.interface import ObjectCentricModel
 
 T = TypeVar("T")
 Factory = TypeVar("Factory", bound=Callable[..., Any])
@@ -66,16 +64,20 @@ class Registry(Generic[T]):
         return call_with_options(self.get(name), options, owner=f"{self.kind} {name}")
 
 
-MODELS: "Registry[ObjectCentricModel]" = Registry("model", "ocl_orthorf.models")
+MODELS: Registry[Any] = Registry("model", "ocl_orthorf.models")
+DATASETS: Registry[Any] = Registry("dataset", "ocl_orthorf.datasets")
 register_model = MODELS.register
 list_models = MODELS.names
 
 
-def create_model(
-    name: str,
-    image_shape: tuple[int, int, int] = (1, 32, 32),
-    num_objects: int = 2,
-    **options: Any,
-) -> "ObjectCentricModel":
-    """An untrained model for images of shape (C, H, W) that hold up to `num_objects` objects."""
-    return MODELS.create(name, image_shape=image_shape, num_objects=num_objects, **options)
+def import_class(path: str | None) -> Callable[..., Any] | None:
+    """The class at `package.module.Class`. Only for a path that the user gave, not a saved one."""
+    if path is None:
+        return None
+    try:
+        found = resolve_name(path)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(f"Cannot import {path!r}: {error}") from error
+    if not callable(found):
+        raise UserError(f"{path!r} is not a class")
+    return found

@@ -1,9 +1,8 @@
 """Datasets by name."""
 
 from benchmark.datasets.base import Batch, Dataset, Split
-from ocl_orthorf.registry import Registry
+from ocl_orthorf.registry import DATASETS
 
-DATASETS: Registry[Dataset] = Registry("dataset", "ocl_orthorf.datasets")
 create_dataset = DATASETS.create
 list_datasets = DATASETS.names
 register_dataset = DATASETS.register

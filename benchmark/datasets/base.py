@@ -77,11 +77,12 @@ class ContentHash:
 
     def update(self, chunk: Split) -> None:
         for name, array in chunk.arrays().items():
-            if name not in self._hashes:
-                self._hashes[name] = hashlib.sha256(
-                    f"{name}{array.dtype}{array.shape[1:]}".encode()
-                )
-            self._hashes[name].update(np.ascontiguousarray(array).data)
+            self.of_array(name, array).update(np.ascontiguousarray(array).data)
+
+    def of_array(self, name: str, like: np.ndarray) -> Any:
+        """The hash that the bytes of one array go into."""
+        start = f"{name}{like.dtype}{like.shape[1:]}".encode()
+        return self._hashes.setdefault(name, hashlib.sha256(start))
 
     def hexdigest(self) -> str:
         return hashlib.sha256(b"".join(each.digest() for each in self._hashes.values())).hexdigest()

@@ -7,22 +7,25 @@ import sys
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from benchmark.datasets.base import SPLITS, ContentHash, Dataset, Split
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
-from ocl_orthorf.files import atomic_write
+from ocl_orthorf.files import atomic_write, locked
 
 FORMAT_VERSION = 1
 CACHE_VARIABLE = "OCL_ORTHORF_CACHE"
 REPORT_SECONDS = 15
+
+# The files whose content this process has checked, so that a sweep reads them once.
+_verified: set[object] = set()
 
 
 class StoredSplit(NamedTuple):
@@ -45,11 +48,11 @@ def cached_split(
     folder = cache_folder() / f"{name}-{_hash([FORMAT_VERSION, key])}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
+        with locked(folder / "lock", wait=True):
             try:
                 return _open(folder, stamp)
             except (FileNotFoundError, ValueError, KeyError, TypeError):
-                pass  # Missing, stale or cut off.
+                pass  # Missing, stale or damaged.
             _write(folder, stamp, build())
             return _open(folder, stamp)
     except OSError as error:
@@ -67,7 +70,27 @@ def _open(folder: Path, stamp: str) -> StoredSplit:
         name: np.memmap(folder / f"{name}.bin", layout["dtype"], "r", shape=tuple(layout["shape"]))
         for name, layout in manifest["arrays"].items()
     }
+    files = tuple(_file_stamp(folder / f"{name}.bin") for name in arrays)
+    if manifest.pop("check") != _hash(manifest):
+        raise ValueError("damaged")
+    if (files, manifest["digest"]) not in _verified:
+        if _digest_of_files(folder, arrays) != manifest["digest"]:
+            raise ValueError("damaged")
+        _verified.add((files, manifest["digest"]))
     return StoredSplit(Split(**arrays), manifest["digest"], manifest["highest_label"])
+
+
+def _digest_of_files(folder: Path, arrays: dict[str, np.ndarray]) -> str:
+    """Reads the files, since reading the maps would keep them all in this process's memory."""
+
+    def read(name: str, into: Any) -> None:
+        with (folder / f"{name}.bin").open("rb") as file:
+            hashlib.file_digest(file, lambda: into)
+
+    content = ContentHash()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(read, arrays, [content.of_array(*each) for each in arrays.items()]))
+    return content.hexdigest()
 
 
 def _write(folder: Path, stamp: str, chunks: Iterable[Split]) -> None:
@@ -100,7 +123,7 @@ def _write(folder: Path, stamp: str, chunks: Iterable[Split]) -> None:
         "arrays": layouts,
     }
     with atomic_write(folder / "manifest.json") as scratch:
-        scratch.write_text(json.dumps(manifest))
+        scratch.write_text(json.dumps(manifest | {"check": _hash(manifest)}))
 
 
 def _hash(value: object) -> str:
@@ -111,7 +134,7 @@ def _hash(value: object) -> str:
 def _code_stamp() -> str:
     """Changes with the code that makes splits, so that no version number has to be remembered."""
     package = Path(__file__).parent
-    files = sorted([*package.glob("*.py"), *package.parent.glob("images.py")])
+    files = sorted([*package.rglob("*.py"), *package.parent.glob("images.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

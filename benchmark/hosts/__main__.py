@@ -14,7 +14,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmark.cli import run_command, wants_help, with_config_dir_option
+from benchmark.arguments import wants_help, with_config_dir_option
+from benchmark.cli import run_command
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.files import atomic_write
 
@@ -23,19 +24,25 @@ _OWN_OPTIONS = ("host=", "out=", "overwrite=")
 
 def export(overrides: Sequence[str], /, host: str, out: Path, overwrite: bool = False) -> None:
     check_choice("host", host, ["oclf", "library"])
-    from benchmark.building import build_dataset
-    from benchmark.configuration import compose_config
+    from benchmark.configuration import RunConfig, compose_config
+    from benchmark.datasets.building import build_dataset
     from benchmark.hosts.export import Export
     from benchmark.hosts.library import plan_library
     from benchmark.hosts.oclf import plan_oclf
-    from benchmark.run_settings import RunSettings
-    from ocl_orthorf.checkpoint import build_model
+    from benchmark.specs import spelt_out
+    from ocl_orthorf.building import build_model
+    from ocl_orthorf.options import parse
 
-    config = compose_config(overrides)
-    RunSettings(config)  # Checks the options.
+    checked = parse(RunConfig, compose_config(overrides))
+    config = checked.as_options() | spelt_out(checked)
     name = config["model"]["name"]
     if config["backbone"] is not None or "_target_" in config["model"]:
         raise UserError("A host takes registered models only, and no backbone")
+    if checked.train.optimiser != "adamw":
+        raise UserError(
+            f"This recipe trains with {checked.train.optimiser}, and a host with AdamW only. "
+            "To export it all the same, add train.optimiser=adamw"
+        )
     dataset = build_dataset(config["dataset"])
     if not list(build_model(config, dataset.image_shape, dataset.num_objects).parameters()):
         raise UserError(f"{name} has no parameters, so a host has nothing to train")

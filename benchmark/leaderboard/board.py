@@ -122,7 +122,13 @@ def _add_published(
         if not rows:
             continue
         place = (name, "test", "paper")
-        homes = [each for each in tables if (each.dataset, each.split, each.protocol) == place]
+        homes = [
+            each
+            for each in tables
+            if (each.dataset, each.split, each.protocol) == place
+            and each.limit is None
+            and all(row.sample.test_images == published["images"] for row in each.rows if row.runs)
+        ]
         if not homes:
             homes = [Table(*place)]
             tables += homes

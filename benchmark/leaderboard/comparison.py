@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark.colours import paint, paint_image, prediction_colours, truth_colours
+from benchmark.figures.colours import paint, paint_image, prediction_colours, truth_colours
 from benchmark.leaderboard.grid import row_name
 from benchmark.leaderboard.pooling import Row, Table
 from benchmark.leaderboard.runs import printable, skipping_damage

@@ -54,7 +54,7 @@ def lay_out(table: Table, metrics: Sequence[str]) -> Grid:
         return Column(title, [Cell(printable(text)) for text in texts])
 
     crossed = any(row.trained_on != table.dataset for row in rows)
-    devices = {hardware(row) for row in rows if row.train_seconds}
+    devices = {hardware(row) for row in rows if row.runs}
     columns = [
         text_column("Model", [row.model for row in rows]),
         text_column("Settings", [row.settings for row in rows]),

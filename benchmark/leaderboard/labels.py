@@ -7,6 +7,8 @@ from typing import Any
 from benchmark.leaderboard.pooling import OUTCOMES, Row, Table
 
 _DEFAULT_RECIPE = "fast"
+# These move scores whatever the model, so a row names them even where no other row differs.
+_POST_PROCESSING = ("foreground_margin", "split_pieces", "views", "piece_rules")
 Settings = dict[str, str]
 
 
@@ -22,34 +24,47 @@ def label_rows(table: Table) -> None:
         for row, parts in zip(rows, _row_differences(rows), strict=True):
             if named:
                 parts.insert(0, f"recipe={recipe}")
+            trained_on = row.sample.config.get("dataset", {})
+            if trained_on.get("limit") not in (None, table.limit):
+                parts.append(f"dataset.limit={trained_on['limit']}")
             if row.runs and row.sample.test_images < max(sizes):
                 parts.append(f"{row.sample.test_images} images only")
             row.settings = ", ".join(parts)
 
 
 def label_tables(tables: list[Table]) -> None:
-    """Datasets that share a name are told apart by their options and fingerprints."""
+    """A table names its limit. Datasets that share a name also give what else tells them apart."""
     namesakes = defaultdict(list)
     for table in tables:
-        namesakes[table.dataset].append(table)
+        namesakes[table.dataset, table.limit].append(table)
     for rivals in namesakes.values():
-        if len({table.fingerprint for table in rivals} - {""}) < 2:
-            continue
+        ambiguous = len({table.fingerprint for table in rivals} - {""}) > 1
         options = [_dataset_options(table) for table in rivals]
-        varying = _varying([each for each in options if each])
+        keys = [key for key in _varying([each for each in options if each]) if key != "limit"]
         for table, own in zip(rivals, options, strict=True):
-            parts = [f"{key}={own[key]}" for key in varying if own.get(key, "null") != "null"]
-            table.variant = ", ".join([*parts, f"fingerprint {table.fingerprint or 'unknown'}"])
+            parts = [f"limit={table.limit}"] if table.limit else []
+            if ambiguous:
+                parts += [f"{key}={own[key]}" for key in keys if own.get(key, "null") != "null"]
+                parts.append(f"fingerprint {table.fingerprint or 'unknown'}")
+            table.variant = ", ".join(parts)
 
 
 def _row_differences(rows: list[Row]) -> list[list[str]]:
-    if len(rows) == 1:
-        return [[]]
-    configs = [_flatten(row.sample.config) for row in rows]
-    keys = _varying(configs)
-    leaves = Counter(key.rpartition(".")[2] for key in keys)
-    names = {key: _shorten(key) if leaves[key.rpartition(".")[2]] == 1 else key for key in keys}
-    labels = [[f"{names[key]}={own[key]}" for key in keys if key in own] for own in configs]
+    configs = [_flatten(row.first.options) for row in rows]
+    # An option that a run predates was at its default.
+    defaults = _flatten({k: v for row in rows for k, v in row.sample.defaults.items()})
+    known = {key for own in configs for key in own}
+    varying = _varying([{k: defaults[k] for k in known & defaults.keys()} | c for c in configs])
+    shown = [dict.fromkeys([*varying, *_always_named(row)]) for row in rows]
+    leaves = Counter(key.rpartition(".")[2] for key in {key for keys in shown for key in keys})
+    labels = [
+        [
+            f"{_shorten(key) if leaves[key.rpartition('.')[2]] == 1 else key}={own[key]}"
+            for key in sorted(keys)
+            if key in own and (key != "num_objects" or own[key] != "null")
+        ]
+        for own, keys in zip(configs, shown, strict=True)
+    ]
     # What a run did is named only where its config does not already tell it apart.
     for outcome in OUTCOMES:
         seen = defaultdict(set)
@@ -62,12 +77,17 @@ def _row_differences(rows: list[Row]) -> list[list[str]]:
     return labels
 
 
+def _always_named(row: Row) -> list[str]:
+    """Its read-out's extras, what the user changed in the recipe, and changes made for scoring."""
+    result = row.sample
+    extras = [key for key in _POST_PROCESSING if result.readout_options.get(key) is not None]
+    method = ["readout"] if "readout" in result.readout_options else []
+    adjusted = [f"scoring.{key}" for key in result.adjusted]
+    return [*(f"model.{key}" for key in method + extras), *result.changed, *adjusted]
+
+
 def _dataset_options(table: Table) -> Settings:
-    """A config describes the training data, so a cross-dataset row says nothing of the table's."""
-    for row in table.rows:
-        if row.trained_on == table.dataset:
-            return _flatten(row.sample.config.get("dataset", {}))
-    return {}
+    return next(filter(None, (_flatten(row.sample.dataset_options) for row in table.rows)), {})
 
 
 def _varying(settings: list[Settings]) -> list[str]:

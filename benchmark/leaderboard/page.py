@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
-from benchmark.colours import PALETTE
+from benchmark.figures.colours import PALETTE
 from benchmark.leaderboard.comparison import Strip, join_tiles
 from benchmark.leaderboard.grid import LEGEND, lay_out
 from benchmark.leaderboard.pooling import Table

@@ -5,8 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from benchmark.configuration.settings import flatten
 from benchmark.leaderboard.runs import Run, warn_skipped
-from benchmark.results import Result
+from benchmark.runs.identity import training_options
+from benchmark.runs.results import Result
 
 OUTCOMES = ("steps", "readout", "training_fingerprint")
 """What may differ between two runs of one config."""
@@ -34,9 +36,13 @@ class Row:
     unfinished: list[Run] = field(default_factory=list)
 
     @property
+    def first(self) -> Run:
+        """Any one run: they differ in seed alone."""
+        return (self.runs or self.unfinished)[0]
+
+    @property
     def sample(self) -> Result:
-        """Any one result: they differ in seed alone."""
-        return (self.runs or self.unfinished)[0].result
+        return self.first.result
 
 
 @dataclass
@@ -53,44 +59,90 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def limit(self) -> int | None:
+        """How many images of each split were kept, if not all."""
+        options = [row.sample.dataset_options for row in self.rows if row.runs or row.unfinished]
+        limits = [each.get("limit") for each in options if each]
+        return None if None in limits else next(iter(limits), None)
+
+    @property
     def title(self) -> str:
         dataset = f"{self.dataset} ({self.variant})" if self.variant else self.dataset
         return f"{dataset}, {self.split} split, {self.protocol} protocol"
 
 
 def pool(runs: list[Run]) -> list[Table]:
+    """A row holds the runs whose options agree, those at their neutral value aside."""
+    neutral = _Neutral([run.result for run in runs])
     tables: dict[tuple[str, str, str, str], Table] = {}
     rows: dict[tuple[Any, ...], Row] = {}
-    rows_by_plan: dict[tuple[Any, ...], Row] = {}
     for run in sorted(runs, key=lambda each: not each.finished):
         result = run.result
+        run.options, telling = neutral.options_of(result)
         place = (result.dataset, result.split, result.protocol, result.dataset_fingerprint)
-        plan: tuple[Any, ...] = (
-            *place[:3],
-            run.source,
-            result.model,
-            result.trained_on,
-            result.recipe,
-        )
-        plan += (_frozen(result.config),)
+        outcomes = [getattr(result, name) for name in ("test_images", *OUTCOMES)]
+        key = (run.source, result.model, result.trained_on, _frozen(telling), *outcomes)
         if not run.finished:
-            if plan in rows_by_plan:
-                rows_by_plan[plan].unfinished.append(run)
-                continue
             # It has no fingerprint yet, and no score that a wrong table could misplace.
-            place = next((key for key in tables if key[:3] == place[:3]), place)
-        key = (plan, place, result.test_images, *(getattr(result, name) for name in OUTCOMES))
-        if key not in rows:
-            rows[key] = rows_by_plan[plan] = Row(result.model, run.source, result.trained_on)
-            tables.setdefault(place, Table(*place)).rows.append(rows[key])
-        (rows[key].runs if run.finished else rows[key].unfinished).append(run)
+            limit = result.dataset_options.get("limit")
+            homes = (at for at, t in tables.items() if (at[:3], t.limit) == (place[:3], limit))
+            place = next(homes, place)
+            others = tables[place].rows if place in tables else []
+            if row := next((row for row in others if _would_join(run, row)), None):
+                row.unfinished.append(run)
+                continue
+        if (place, key) not in rows:
+            rows[place, key] = Row(result.model, run.source, result.trained_on)
+            tables.setdefault(place, Table(*place)).rows.append(rows[place, key])
+        (rows[place, key].runs if run.finished else rows[place, key].unfinished).append(run)
     for row in rows.values():
         _summarise(row)
     return list(tables.values())
 
 
+class _Neutral:
+    """What one result says of defaults also holds for older ones, which do not say."""
+
+    def __init__(self, results: list[Result]) -> None:
+        self.defaults: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+        self.object_counts: dict[str, int] = {}
+        for result in results:
+            self.defaults[result.model, result.model_version] |= result.defaults
+            if result.num_objects and not _stated_objects(result):
+                self.object_counts[result.training_fingerprint] = result.num_objects
+
+    def options_of(self, result: Result) -> tuple[dict[str, Any], dict[str, Any]]:
+        """All of its options by dotted key, and those that are not at their neutral value."""
+        defaults = self.defaults[result.model, result.model_version]
+        trained = training_options(result.config, {})
+        usual = self.object_counts.get(result.training_fingerprint)
+        read = flatten({"model": result.readout_options, "scoring": result.adjusted})
+        options = trained | {key: value for key, value in read.items() if value != {}}
+        options["num_objects"] = result.num_objects or _stated_objects(result) or usual
+        options["version"] = result.model_version
+        return options, {k: v for k, v in options.items() if defaults.get(k, ...) != v}
+
+
+def _stated_objects(result: Result) -> Any:
+    model, dataset = (result.config.get(key, {}) for key in ("model", "dataset"))
+    return model.get("num_objects") or dataset.get("num_objects")
+
+
+def _would_join(unfinished: Run, row: Row) -> bool:
+    """Its config also lists read-out options that are not in use, which no result has."""
+    other = row.first
+    shared = unfinished.options.keys() & other.options.keys() - {"num_objects"}
+    same = (unfinished.source, unfinished.result.dataset) == (row.source, row.trained_on)
+    return (
+        same
+        and not other.result.adjusted
+        and bool(unfinished.result.config.get("backbone")) == ("backbone.name" in other.options)
+        and all(unfinished.options[key] == other.options[key] for key in shared)
+    )
+
+
 def _frozen(node: Any) -> Any:
-    """A config as a key, in which 0 and 0.0 are the same."""
+    """Options as a key, in which 0 and 0.0 are the same."""
     if isinstance(node, dict):
         return frozenset((key, _frozen(value)) for key, value in node.items())
     return tuple(map(_frozen, node)) if isinstance(node, list) else node

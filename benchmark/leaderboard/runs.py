@@ -4,17 +4,15 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import yaml
-
-from benchmark.results import POOLED_SECTIONS, RESULT_FILE, Result, read_result
+from benchmark.runs.results import CONFIG_SECTIONS, RESULT_FILE, Result, read_result
+from benchmark.runs.upgrade import CONFIG_FILE, read_config
 from ocl_orthorf.errors import UserError
 
 REFERENCE_DIR = Path(__file__).parents[1] / "reference"
-_CONFIG_FILE = "config.yaml"
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass
@@ -25,6 +23,8 @@ class Run:
     folder: Path
     source: str
     finished: bool = True
+    options: dict[str, Any] = field(default_factory=dict)
+    """All that it was trained and read with, by dotted key. Pooling fills it in."""
 
 
 def find_runs(root: Path, source: str) -> list[Run]:
@@ -41,14 +41,14 @@ def find_runs(root: Path, source: str) -> list[Run]:
         if RESULT_FILE in files:
             with skipping_damage():
                 runs.append(Run(read_result(folder / RESULT_FILE), folder, source))
-        elif _CONFIG_FILE in files:
+        elif CONFIG_FILE in files:
             started.append(folder)
     # A run that was scored on val alone has its results in evaluations/<name>.
     scored = {run.folder.parent for run in runs if "unfinished" not in run.result.flags}
     for folder in started:
         if folder / "evaluations" not in scored:
             with skipping_damage():
-                if promised := _promised_result(folder / _CONFIG_FILE):
+                if promised := _promised_result(folder):
                     runs.append(Run(promised, folder, source, finished=False))
     return runs
 
@@ -72,15 +72,14 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _promised_result(path: Path) -> Result | None:
+def _promised_result(folder: Path) -> Result | None:
     """None for a config that is not a run's."""
-    try:
-        config = yaml.load(path.read_bytes(), _YAML_LOADER)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise UserError(f"Cannot read {path}: {str(error).splitlines()[0]}") from error
+    config: Any = read_config(folder)
     try:
         return Result(
             model=str(config["model"]["name"]),
+            model_version=str(config["model_version"]),
+            dataset_options=config["dataset"],
             dataset=str(config["dataset"]["name"]),
             dataset_fingerprint="",
             recipe=str(config["recipe"]),
@@ -89,7 +88,7 @@ def _promised_result(path: Path) -> Result | None:
             split=str(config["split"]),
             test_images=0,
             metrics={},
-            config={key: config[key] for key in POOLED_SECTIONS if config.get(key) is not None},
+            config={key: config[key] for key in CONFIG_SECTIONS if config.get(key) is not None},
         )
     except (KeyError, TypeError, ValueError):
         return None

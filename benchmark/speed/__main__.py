@@ -4,8 +4,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from benchmark.cli import resolve_device, run_command
-from benchmark.report import print_table
+from benchmark.cli import run_command
+from benchmark.runs.report import print_table
 from ocl_orthorf.errors import UserError, check_choice
 
 PARTS = ("headline", "models", "sizes", "commands")
@@ -30,13 +30,13 @@ def main(
     if reference is not None and not (reference / "codebase/model").is_dir():
         raise UserError(f"{reference} is not a checkout of RotatingFeatures: no codebase/model")
 
-    from benchmark.run_scoring import describe_environment
     from benchmark.speed.timing import Bench
     from ocl_orthorf import list_models
+    from ocl_orthorf.devices import describe_environment, find_device
 
     for model in models or ():
         check_choice("model", model, list_models())
-    bench = Bench(resolve_device(device), seconds, reference, models or list_models())
+    bench = Bench(find_device(device), seconds, reference, models or list_models())
     print(", ".join(f"{key}: {value}" for key, value in describe_environment(bench.device).items()))
     for part in parts or PARTS:
         header, *rows = import_module(f"benchmark.speed.{part}").table(bench)

@@ -9,8 +9,8 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 from benchmark.datasets import Split
-from benchmark.evaluation import batch_size
 from benchmark.speed.timing import EAGER, Bench, figure, without_kernels
+from ocl_orthorf.devices import batch_size
 
 COLUMNS = ["Eager ms/step", "Default ms/step", "Ratio", "segment ms/image", "Peak MB", "Default"]
 

@@ -6,14 +6,15 @@ from functools import partial
 import torch
 
 from benchmark.configuration import compose_config
+from benchmark.configuration.settings import TrainSettings
 from benchmark.datasets import Split, create_dataset
-from benchmark.evaluation import evaluate, segment_batches
-from benchmark.metrics import score
+from benchmark.evaluation.splits import evaluate, segment_batches
+from benchmark.metrics.scores import score
 from benchmark.speed.published import PublishedRF
 from benchmark.speed.timing import EAGER, Bench, figure, without_kernels
 from benchmark.training.fast_path import uses_bf16
-from benchmark.training.settings import TrainSettings
-from ocl_orthorf.checkpoint import read_checkpoint, restore_model
+from ocl_orthorf.building import restore_model
+from ocl_orthorf.checkpoint import read_checkpoint
 from ocl_orthorf.clustering import kmeans
 from ocl_orthorf.rotating.skeleton import plan_layers
 
@@ -94,8 +95,7 @@ def _arithmetic(bench: Bench, images: int) -> Iterator[list[str]]:
 def _scoring(bench: Bench, split: Split, published: PublishedRF | None) -> Iterator[list[str]]:
     """Both sides cluster the same features, those of the shipped OrthoRF."""
     checkpoint = read_checkpoint("orthorf-four_shapes")
-    checkpoint["config"]["model"]["readout"] = "kmeans"
-    model = restore_model(checkpoint, bench.device)
+    model = restore_model(checkpoint, bench.device, changes={"readout": "kmeans"})
     features = torch.cat([torch.as_tensor(s.features) for _, s in segment_batches(model, split)])
     labels = torch.tensor(split.labels, device=bench.device).long()
     work, theirs = f"{len(split):,} images", None

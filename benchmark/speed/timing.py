@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 
 from benchmark.configuration import compose_config
+from benchmark.configuration.settings import TrainSettings
 from benchmark.datasets import Split
-from benchmark.training.settings import TrainSettings
 from benchmark.training.step import TrainStep
 from ocl_orthorf import kernels
-from ocl_orthorf.checkpoint import build_model
+from ocl_orthorf.building import build_model
 
 EAGER = ("train.precision=float32", "train.compile=false", "train.cuda_graph=false")
 _ROUNDS = 5

@@ -2,7 +2,7 @@
 
 import torch
 
-from benchmark.training.settings import TrainSettings
+from benchmark.configuration.settings import TrainSettings
 from ocl_orthorf.interface import ObjectCentricModel
 
 # Pixels to train on before compiling repays its time: 500 steps of 16 small images on a CPU.
@@ -22,12 +22,11 @@ def why_not_compile(
     model: ObjectCentricModel, settings: TrainSettings, device: torch.device
 ) -> str | None:
     """The words for a step that is not compiled, or None if it should be."""
-    choice = str(settings.compile).lower()
-    if choice == "true":
+    if settings.compile is True:
         return None
     if model.has_fused_kernels(device):
         return "fused kernels"
-    if choice == "false":
+    if settings.compile is False:
         return "eager (train.compile=false)"
     if device.type not in COMPILE_FROM_PIXELS:
         return f"eager (no compiler for {device.type})"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from benchmark.datasets import Dataset, Split
+from benchmark.datasets import Split
 from benchmark.datasets.cache import cached_split
-from benchmark.run_settings import RunSettings
+from benchmark.specs import TrainingSpec
 from ocl_orthorf.backbone import Backbone, FeatureModel
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.interface import ObjectCentricModel
@@ -12,13 +12,13 @@ from ocl_orthorf.interface import ObjectCentricModel
 _BATCH_SIZE = 32
 
 
-def training_inputs(model: ObjectCentricModel, dataset: Dataset, settings: RunSettings) -> Split:
+def training_inputs(model: ObjectCentricModel, spec: TrainingSpec) -> Split:
     """The train split without labels. Features are float16 and memory-mapped."""
-    images = Split(dataset.split("train").images)
+    images = Split(spec.data.split("train").images)
     if not isinstance(model, FeatureModel):
         return images
-    key = [settings.config["dataset"], settings.config["backbone"]]
-    stamp = f"{dataset.split_digest('train')}-{model.backbone.digest}"
+    key = [spec.dataset, spec.backbone]
+    stamp = f"{spec.data.split_digest('train')}-{model.backbone.digest}"
     return cached_split("features", key, stamp, lambda: _features(model.backbone, images)).split
 
 

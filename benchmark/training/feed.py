@@ -5,9 +5,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from benchmark.configuration.settings import TrainSettings
 from benchmark.datasets.base import Split, to_unit_range
 from benchmark.training.optimiser import step_coefficients
-from benchmark.training.settings import TrainSettings
 from ocl_orthorf.distributed import world_size
 from ocl_orthorf.errors import UserError
 

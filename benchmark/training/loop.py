@@ -15,7 +15,12 @@ _LONGEST_STRETCH_SECONDS = 10.0
 OnEnd = Callable[[Trainer, Exception | None], None]
 
 
-def train_together(trainers: Sequence[Trainer], on_end: OnEnd) -> None:
+def _raise(_: Trainer, error: Exception | None) -> None:
+    if error is not None:
+        raise error
+
+
+def train_together(trainers: Sequence[Trainer], on_end: OnEnd = _raise) -> None:
     """Calls `on_end` as each run finishes or fails. A signal saves all before it takes effect."""
     _Loop(trainers, on_end).run()
 
@@ -36,7 +41,7 @@ class _Loop:
                     with self._ending_on_failure(trainer):
                         trainer.record(stopping)
                 if stopping:
-                    for trainer in self.active:
+                    for trainer in (each for each in self.active if each.folder.is_kept):
                         print(
                             f"Saved step {trainer.saved_step} in {trainer.folder.path}. "
                             "The same command resumes it.",

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from benchmark.configuration.settings import TrainSettings
 from benchmark.training.fast_path import uses_bf16
 from benchmark.training.muon import muon_change, suits_muon
-from benchmark.training.settings import TrainSettings
 from ocl_orthorf.distributed import mean_over_ranks
 from ocl_orthorf.interface import ObjectCentricModel
 from ocl_orthorf.kernels import kernels_run_on

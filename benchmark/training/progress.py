@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from benchmark.report import format_metric
+from benchmark.runs.report import format_metric
 from benchmark.training.trainer import Trainer
 
 
@@ -50,7 +50,7 @@ class PlainProgress:
         return f"{self._name(trainer)}step {self._status(trainer)}"
 
     def _name(self, trainer: Trainer) -> str:
-        return f"{trainer.settings.label}  " if len(self._first_steps) > 1 else ""
+        return f"{trainer.config.label}  " if len(self._first_steps) > 1 else ""
 
     def _status(self, trainer: Trainer) -> str:
         done, total = trainer.step.done, trainer.step.total

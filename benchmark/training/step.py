@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchmark.configuration.settings import TrainSettings
 from benchmark.datasets.base import Split
-from benchmark.memory import reuse_freed_memory
 from benchmark.training.fast_path import uses_bf16, why_not_compile
 from benchmark.training.feed import Feed
 from benchmark.training.optimiser import FlatOptimiser
-from benchmark.training.settings import TrainSettings
+from ocl_orthorf.devices import reuse_freed_memory
 from ocl_orthorf.distributed import mean_over_ranks, world_size
 from ocl_orthorf.interface import ObjectCentricModel
 
@@ -142,6 +142,10 @@ class TrainStep:
         self._feed.step += 1
 
     def _first_step(self) -> None:
+        if self._not_compiled is None or self._wants_graph:
+            # The trial passes must see a model that knows it is told the step.
+            with torch.no_grad():
+                self.model.set_progress(self._feed.step)
         if self._not_compiled is None:
             self._compile()
         capturable = self._wants_graph and self._rehearse()

@@ -4,33 +4,40 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
-from benchmark.results import Result
-from benchmark.run_settings import RunSettings
+from benchmark.configuration.settings import Config, WandbSettings
+from benchmark.runs.results import Result
 from ocl_orthorf.files import atomic_write
 
 
 class Tracker:
     def __init__(self) -> None:
         self._run: Any = None
-        self._warned = False
+        self._warned = self.succeeded = False
 
-    def start(self, settings: RunSettings, folder: Path) -> None:
-        if settings.wandb.mode == "disabled":
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._run is not None:
+            with self._survive():
+                self._run.finish(exit_code=int(not self.succeeded))
+
+    def start(self, settings: WandbSettings, config: Config, folder: Path) -> None:
+        if settings.mode == "disabled":
             return
         with self._survive():
             import wandb
 
-            options: dict[str, Any] = vars(settings.wandb)
             self._run = wandb.init(
-                **options,
+                **settings.as_options(),
                 id=_run_id(folder),
-                resume="allow" if settings.wandb.mode == "online" else None,
+                resume="allow" if settings.mode == "online" else None,
                 name=folder.name,
                 dir=folder,
-                config=settings.identity,
+                config=config,
                 # Several runs may be open in this process, and they share its console.
                 settings=wandb.Settings(reinit="create_new", console="off", quiet=True),
             )
@@ -49,6 +56,7 @@ class Tracker:
                 self._run.log({"step": record["step"], **curves})
 
     def log_result(self, result: Result, masks: Path) -> None:
+        self.succeeded = True
         if self._run is not None:
             with self._survive():
                 import wandb
@@ -57,11 +65,6 @@ class Tracker:
                 self._run.log({"step": result.steps, f"{prefix}/masks": wandb.Image(str(masks))})
                 scores = {f"{prefix}/{name}": value for name, value in result.metrics.items()}
                 self._run.summary.update({**scores, **result.timing, "flags": result.flags})
-
-    def close(self, failed: bool) -> None:
-        if self._run is not None:
-            with self._survive():
-                self._run.finish(exit_code=int(failed))
 
     @contextmanager
     def _survive(self) -> Iterator[None]:

@@ -1,60 +1,99 @@
 """One run's training: its step, with the history, validation and checkpoints around it."""
 
 import math
+import random
 import statistics
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
+import numpy as np
 import torch
 
-from benchmark.datasets import Dataset
+from benchmark.configuration.compose import NO_RECIPE
+from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
-from benchmark.run_folder import RunFolder
-from benchmark.run_scoring import describe_environment
-from benchmark.run_settings import RunSettings
+from benchmark.runs.folder import RunFolder
+from benchmark.runs.results import finite
+from benchmark.specs import TrainingSpec
 from benchmark.training.features import training_inputs
 from benchmark.training.ranks import is_first_rank
 from benchmark.training.step import TrainStep
 from benchmark.training.tracking import Tracker
-from ocl_orthorf.backbone import backbone_digest, trained_part
-from ocl_orthorf.checkpoint import Checkpoint, write_checkpoint
+from ocl_orthorf.backbone import backbone_digest
+from ocl_orthorf.building import build_model, load_weights
+from ocl_orthorf.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from ocl_orthorf.devices import describe_environment, find_device
 from ocl_orthorf.distributed import world_size
 from ocl_orthorf.errors import UserError
-from ocl_orthorf.interface import ObjectCentricModel
 
 _TRAINING_PER_VALIDATION = 50
 _MOST_VALIDATIONS = 50
 
 
 class Trainer:
-    """Goes on from `resumed`, whose weights `model` must already have, or else starts anew."""
-
     def __init__(
-        self,
-        model: ObjectCentricModel,
-        dataset: Dataset,
-        settings: RunSettings,
-        device: torch.device,
-        folder: RunFolder,
-        tracker: Tracker,
-        resumed: Checkpoint | None,
+        self, spec: TrainingSpec, folder: RunFolder, config: RunConfig, tracker: Tracker
     ) -> None:
-        self.model, self.dataset, self.settings = model, dataset, settings
-        self.device, self.folder, self.tracker = device, folder, tracker
-        self._trained = trained_part(model)
-        inputs = training_inputs(model, dataset, settings)
-        started = time.perf_counter()
-        self.step = TrainStep(self._trained, inputs, settings.train, settings.seed, device)
+        self.spec, self.folder, self.config, self.tracker = spec, folder, config, tracker
+        self.device = find_device(config.device)
+        self.found_finished: Checkpoint | None = None
         self.seconds = 0.0
         self.runs_at_once = 1
         self.losses: dict[str, float] = {}
         self.validation: dict[str, float | None] = {}
         self._step_seconds: list[float] = []
-        history_size = 0
+
+    @contextmanager
+    def started(self) -> Iterator[bool]:
+        """Holds the folder. Yields False if its run is finished, and else takes the first step."""
+        spec, folder = self.spec, self.folder
+        # A plug-in may draw its first weights from any of the three.
+        random.seed(spec.seed)
+        np.random.seed(spec.seed)
+        torch.manual_seed(spec.seed)
+        shape, count = spec.data.image_shape, spec.num_objects
+        self.model = build_model(spec.config, shape, count, spec.model_class)
+        if folder.is_kept:
+            print(f"Run: {folder.path}", flush=True)
+        with folder.locked() if is_first_rank() else nullcontext():
+            saved = self._saved_checkpoint()
+            if saved is not None and saved.finished:
+                print("Already trained, so it is only scored.", flush=True)
+                self.found_finished = saved
+            else:
+                self._take_first_step(saved)
+            if is_first_rank():
+                self.tracker.start(self.config.wandb, spec.config, folder.path)
+            yield self.found_finished is None
+
+    def _saved_checkpoint(self) -> Checkpoint | None:
+        if not self.folder.checkpoint.exists():
+            return None
+        saved, spec = read_checkpoint(self.folder.checkpoint), self.spec
+        if not (
+            spec.trains_like(saved.config, saved.num_objects)
+            and saved.dataset_fingerprint == spec.data.fingerprint
+            and {*saved.model_version.split(", ")} <= {*spec.model_version.split(", ")}
+        ):
+            raise UserError(f"{self.folder.checkpoint} belongs to another config, version or data")
+        return saved
+
+    def _take_first_step(self, resumed: Checkpoint | None) -> None:
+        spec, folder = self.spec, self.folder
         if resumed is not None:
-            training = resumed["training"]
+            print(f"Resuming from step {resumed.step}.", flush=True)
+            load_weights(self.model, resumed)
+        self._trained = self.model.to(self.device).trained_part()
+        inputs = training_inputs(self.model, spec)
+        started = time.perf_counter()
+        self.step = TrainStep(self._trained, inputs, spec.train, spec.seed, self.device)
+        if spec.recipe == NO_RECIPE and self.step.total:
+            print(f"{spec.model['name']} has no recipe here, so it trains with the plain defaults.")
+        history_size = 0
+        if resumed is not None and (training := resumed.training) is not None:
             self.step.load_state_dict(training["step"])
-            self.seconds = resumed["timing"]["train_seconds"]
+            self.seconds = resumed.timing["train_seconds"] or 0.0
             self._step_seconds = training["step_seconds"]
             history_size = training["history_size"]
         if is_first_rank():
@@ -68,6 +107,10 @@ class Trainer:
             self.step.wait()
         self.seconds += time.perf_counter() - started
         self._first_step = self.step.done
+        print(self.step.description, flush=True)
+        if is_first_rank():
+            version = {"model_version": spec.model_version}
+            folder.write_config(version | self.config.as_options() | spec.config)
 
     @property
     def finished(self) -> bool:
@@ -79,7 +122,7 @@ class Trainer:
 
     @property
     def steps_to_next_record(self) -> int:
-        log, done = self.settings.log, self.step.done
+        log, done = self.config.log, self.step.done
         periods = [each for each in (log.every, log.validate_every) if isinstance(each, int)]
         due = [(self._recorded_step // period + 1) * period for period in periods if period]
         return min(self.step.total, *due) - done
@@ -105,12 +148,12 @@ class Trainer:
                 self.folder.append_history(record)
                 self.tracker.log(record)
             self._recorded_step = self.step.done
-        overdue = time.monotonic() - self._saved_at >= self.settings.log.checkpoint_seconds
+        overdue = time.monotonic() - self._saved_at >= self.config.log.checkpoint_seconds
         if self.finished or stopping or overdue:
             self._save()
 
     def _validation_is_due(self) -> bool:
-        every, done = self.settings.log.validate_every, self.step.done
+        every, done = self.config.log.validate_every, self.step.done
         if isinstance(every, int):
             return every > 0 and done % every == 0
         return (
@@ -120,12 +163,11 @@ class Trainer:
         )
 
     def _validate(self) -> dict[str, float | None]:
-        scenes, limit = self.dataset.split("val"), self.settings.log.validation_images
+        scenes, limit = self.spec.data.split("val"), self.config.log.validation_images
         started = time.perf_counter()
         self.step.wait()
-        evaluation = evaluate(self.model, scenes, self.settings.protocol, limit)
-        found = None if math.isnan(evaluation.objects_found) else evaluation.objects_found
-        self.validation = {**evaluation.metrics, "objects_found": found}
+        evaluation = evaluate(self.model, scenes, self.config.protocol, limit)
+        self.validation = {**evaluation.metrics, "objects_found": finite(evaluation.objects_found)}
         cost = time.perf_counter() - started
         self._validate_after_seconds = self.seconds + _TRAINING_PER_VALIDATION * cost
         self.validated_step = self.step.done
@@ -140,39 +182,42 @@ class Trainer:
             "processes": world_size(),
             "runs_at_once": self.runs_at_once,
         }
-        checkpoint: dict[str, Any] = {
-            "config": self.settings.identity,
-            "image_shape": [int(size) for size in self.dataset.image_shape],
-            "num_objects": int(self.dataset.num_objects),
-            "dataset_fingerprint": self.dataset.fingerprint,
-            "weights": {name: tensor.cpu() for name, tensor in self._trained.state_dict().items()},
-            "backbone_digest": backbone_digest(self.model),
-            "step": self.step.done,
-            "finished": self.finished,
-            "timing": {"train_seconds": self.seconds, "ms_per_step": steady},
-            "environment": environment,
-        }
+        training = None
         if not self.finished:
-            checkpoint["training"] = {
+            training = {
                 "step": self.step.state_dict(),
                 "step_seconds": self._step_seconds,
                 "history_size": self.folder.history_size(),
             }
-        return checkpoint
+        return Checkpoint(
+            config=self.spec.config,
+            model_version=self.spec.model_version,
+            image_shape=self.model.image_shape,
+            num_objects=self.spec.num_objects,
+            dataset_fingerprint=self.spec.data.fingerprint,
+            weights={name: tensor.cpu() for name, tensor in self._trained.state_dict().items()},
+            backbone_digest=backbone_digest(self.model),
+            step=self.step.done,
+            finished=self.finished,
+            timing={"train_seconds": self.seconds, "ms_per_step": steady},
+            environment=environment,
+            training=training,
+        )
 
     def _save(self) -> None:
         if is_first_rank():
             checkpoint = self.checkpoint()
             # The last update comes after the last loss, so a finite loss does not vouch for it.
             for name, _ in self._trained.named_parameters():
-                if not checkpoint["weights"][name].isfinite().all():
+                if not checkpoint.weights[name].isfinite().all():
                     raise self._diverged(f"The weight {name!r} is not finite")
             write_checkpoint(self.folder.checkpoint, checkpoint)
         self.saved_step, self._saved_at = self.step.done, time.monotonic()
 
     def _diverged(self, cause: str) -> UserError:
         kept = f"The checkpoint of step {self.saved_step} is kept in {self.folder.path}"
+        kept = kept if self.saved_step and self.folder.is_kept else "Nothing was saved"
         return UserError(
-            f"{cause} by step {self.step.done}. {kept if self.saved_step else 'Nothing was saved'}."
+            f"{cause} by step {self.step.done}. {kept}."
             " Try a lower train.learning_rate, or train.precision=float32"
         )

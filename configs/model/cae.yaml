@@ -1,7 +1,21 @@
 name: cae
-width: 32
-output_scale: 1.0
-output_shift: 0.0
-phase_rate: 1.0
-foreground_margin: null
-feature_input: false
+recipes:
+  fast:
+    - model:
+        phase_rate: 0.1  # at the weights' rate, phases often come to code position, not objects
+        output_scale: 2.0
+        output_shift: -3.0
+        foreground_margin: 0.1
+      train: {steps: 15000, learning_rate: 1e-2, weight_decay: 0.03, clip_norm: 0.1}
+    - datasets: [mnist_shape, mnist_shape_full]
+      train: {steps: 6000}
+    - datasets: [two_shapes]
+      train: {steps: 3000}
+    - datasets: [sem, sem_noisy]  # no plain ground
+      model: {foreground_margin: null}
+
+  paper:  # Löwe et al. (2022)
+    - train: {steps: 10000, batch_size: 64, schedule: constant}
+    # The length of the published runs on 3Shapes, the nearest for three or more objects.
+    - datasets: [three_shapes, four_shapes, four_shapes_rgb, four_shapes_rgbd, shapes, sem, sem_noisy]
+      train: {steps: 100000}

@@ -1,3 +1,2 @@
 name: histogram
-smoothing: 3.0
-prominence: 0.01
+recipes: {fast: [], paper: []}  # nothing to train

@@ -1,8 +1,6 @@
 name: itrsa
-width: 128
-patch_size: 4
-heads: 8
-iterations: 8
-temperature: 0.1
-average_decay: 0.998
-tiles: 1
+recipes:
+  fast:
+    - train: {steps: 3000, batch_size: 128, learning_rate: 2e-3, warmup_steps: 100}
+  paper:
+    - like: akorn/paper

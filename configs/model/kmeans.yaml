@@ -1,1 +1,2 @@
 name: kmeans
+recipes: {fast: [], paper: []}  # nothing to train

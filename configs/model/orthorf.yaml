@@ -1,26 +1,62 @@
 name: orthorf
-width: 64  # d: the first layers' channels
-components: null  # n; null is one more than the dataset's objects
-architecture: standard  # or wide_decoder (the RF code's), large_kernels (the paper's for MNIST&Shape)
-negative_slope: 0.0  # of the gate's ReLU
-output_scale: 1.0  # where the output's scale and shift start
-output_shift: 0.0
-competition: true  # the softmax over components
-gram_weight: 0.1  # λ
+scaled_with_steps: [competition_warmup, gram_warmup]
+recipes:
+  # Each entry applies to the datasets that it names, or to all. Later entries win.
+  fast:
+    - model: {positive_output: true, competition_warmup: [600, 1800]}
+      train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
+    - datasets: [mnist_shape, mnist_shape_full]
+      model:
+        width: 32
+        components: 2
+        output_scale: 2.0
+        output_shift: -3.0
+        gram_warmup: [1800, 3000]
+        balance_weight: 0.02
+        readout: layers
+      train: {steps: 8000, learning_rate: 8e-3}
+    - datasets: [mnist_shape_full]
+      train: {steps: 10000}
+    - datasets: [four_shapes]
+      model: {positive_output: false, competition_warmup: null}
+    - datasets: [shapes]
+      model: {positive_output: false, gram_warmup: [1800, 3000], split_pieces: true, views: 8}
+      train: {steps: 7000}
+    - datasets: [sem, sem_noisy]
+      model:
+        width: 32
+        output_shift: -1.0
+        gram_weight: 1e-4
+        competition_warmup: [400, 1000]
+        gram_warmup: [1000, 1600]
+        purity_weight: 0.05
+        readout: layers
+        layer_threshold: 0.35
+        foreground_margin: null
+      train:
+        steps: 1600
+        batch_size: 8
+        optimiser: muon
+        learning_rate: 1e-2
+        warmup_steps: 50
+        weight_decay: 0.15
 
-# Aids to training. None uses a label.
-positive_output: false  # the last layer's weights start positive
-gate_shift: 0.0  # where the last gate's shift starts; 2 opens it on images without a dark ground
-competition_warmup: null  # [first, last]: over these steps the direction turns from RF's to OrthoRF's
-gram_warmup: null  # [first, last]: over these steps λ fades in, as a cube
-balance_weight: 0.0  # of the penalty on components that explain unequal shares of a batch
-balance_slack: 0.15  # the imbalance that goes unpunished
-purity_weight: 0.0  # of the penalty on components that hold pixels of unlike values
-
-readout: threshold  # or layers, paper_threshold, kmeans
-foreground_margin: 0.1  # how far an object stands out from the image's median; null: no background
-layer_threshold: 0.175  # of a component's peak, above which readout=layers lets it cover weaker ones
-amodal_threshold: 0.2  # of a component's peak, above which it holds a hidden part
-split_pieces: false  # each connected piece of a mask is an object of its own
-views: 1  # with split_pieces: shifted copies of an image, whose pieces vote on its objects
-view_agreement: 0.7  # the share of the views that must put two pixels together
+  # The settings for 4Shapes, which datasets without published ones borrow.
+  paper:
+    - model: {components: 5, gram_weight: 0.8, readout: paper_threshold, foreground_margin: null}
+      train: {steps: 200000, warmup_steps: 1000, clip_norm: 0.1}
+    # λ is not published for MNIST&Shape and Shapes.
+    - datasets: [mnist_shape, mnist_shape_full]
+      model:
+        width: 128
+        components: 2
+        architecture: large_kernels
+        negative_slope: 0.01
+        gram_weight: 0.1
+      train: {steps: 100000}
+    - datasets: [shapes]
+      model: {width: 128, components: 8, gram_weight: 0.1}
+      train: {steps: 100000}
+    - datasets: [sem, sem_noisy]
+      model: {gram_weight: 0.1}
+      train: {warmup_steps: 0}

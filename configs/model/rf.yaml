@@ -1,14 +1,28 @@
 name: rf
-width: 32
-components: 8
-architecture: wide_decoder
-negative_slope: 0.0
-output_scale: 1.0
-output_shift: 0.0
-positive_output: false
-gate_shift: 0.0
-foreground_margin: null
-split_pieces: false
-views: 1  # with split_pieces: shifted copies of an image, whose pieces vote on its objects
-view_agreement: 0.4  # the share of the views that must put two pixels together
-purity_weight: 0.0  # of the penalty on components that hold pixels of unlike values
+recipes:
+  fast:
+    - model: {components: 6, architecture: standard, foreground_margin: 0.1}
+      train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
+    - datasets: [mnist_shape, mnist_shape_full]
+      model: {components: 2, positive_output: true, output_scale: 2.0, output_shift: -3.0}
+      train: {steps: 8000, learning_rate: 8e-3}
+    - datasets: [shapes]
+      model: {components: 5, split_pieces: true, views: 8}
+      train: {steps: 7000}
+    - datasets: [sem, sem_noisy]
+      model:
+        components: 5
+        positive_output: true
+        output_shift: -1.0
+        purity_weight: 0.05
+        foreground_margin: null
+      train:
+        steps: 1600
+        batch_size: 8
+        optimiser: muon
+        learning_rate: 1e-2
+        warmup_steps: 50
+        weight_decay: 0.15
+
+  paper:  # Löwe et al. (2023)
+    - train: {steps: 100000, batch_size: 64, schedule: constant, clip_norm: 0.1}

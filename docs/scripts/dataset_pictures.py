@@ -10,8 +10,8 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from benchmark.colours import paint, paint_image
 from benchmark.datasets import create_dataset
+from benchmark.figures.colours import paint, paint_image
 
 SCENES, TILE, GAP = 2, 96, 2
 OPTIONS = {

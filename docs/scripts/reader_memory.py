@@ -17,7 +17,7 @@ from PIL import Image
 from tfrecord import TFRecordWriter
 
 from benchmark.datasets import Split, create_dataset
-from benchmark.datasets.npz import write_npz
+from benchmark.datasets.readers.npz import write_npz
 
 BLOCK = 1000
 READ = """

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from ocl_orthorf.checkpoint import build_model
+from ocl_orthorf.building import build_model
 from ocl_orthorf.errors import check_choice
+from ocl_orthorf.formats import without_retired_options
 from ocl_orthorf.interface import Segmentation, TrainingOutput
 
 
@@ -26,6 +27,8 @@ class HostedModel(nn.Module):
         self, section: Mapping[str, Any], image_shape: tuple[int, int, int], num_objects: int
     ) -> None:
         super().__init__()
+        # A host stores this section with its runs, and gives it no format version.
+        section = without_retired_options(section)
         self.model = build_model({"model": section}, image_shape, num_objects)
         self.register_buffer("steps_done", torch.zeros((), dtype=torch.int64))
 

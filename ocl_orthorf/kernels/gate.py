@@ -7,7 +7,6 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from ocl_orthorf.kernels import gate_triton
-from ocl_orthorf.rotating.normalisation import Normalisation
 
 # Every tile reads all partial sums. Past this many, one launch more to add them up is cheaper.
 MAX_PARTS = 128
@@ -148,9 +147,9 @@ class _Gate(torch.autograd.Function):
 
 
 def fused_gate(
-    rows: Tensor, bias: Tensor, norm: Normalisation, competition: Tensor | float, slope: float
+    rows: Tensor, bias: Tensor, norm: Any, competition: Tensor | float, slope: float
 ) -> Tensor:
-    """`RotatingLayer.gate` on [n + 1, rows, columns]. Gradients assume training mode."""
+    """The gate on [n + 1, rows, columns], with a layer's `norm`. Gradients assume training mode."""
     blend = competition if isinstance(competition, Tensor) else None
     mode = gate_triton.BLENDED.value if blend is not None else int(competition)
     running = None if norm.per_row else norm.running

@@ -11,11 +11,12 @@ from typing import TypeAlias
 import triton
 import triton.language as tl
 
-from ocl_orthorf.rotating import layer, normalisation
+from ocl_orthorf import equations
+from ocl_orthorf.kernels import plain
 
-TINY = tl.constexpr(layer.TINY)
-EPSILON = tl.constexpr(normalisation.EPSILON)
-MOMENTUM = tl.constexpr(normalisation.MOMENTUM)
+TINY = tl.constexpr(equations.TINY)
+EPSILON = tl.constexpr(plain.EPSILON)
+MOMENTUM = tl.constexpr(plain.MOMENTUM)
 PLAIN, COMPETING, BLENDED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 PARTS_AT_ONCE = tl.constexpr(64)
 

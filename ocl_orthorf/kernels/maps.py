@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ocl_orthorf.kernels import thin
 from ocl_orthorf.kernels.branches import branch_stream, rejoin
-from ocl_orthorf.rotating.skeleton import Geometry, plain_map
+from ocl_orthorf.kernels.plain import Geometry, plain_map
 
 
 def _is_thin(stack: Tensor, weight: Tensor, geometry: Geometry) -> bool:

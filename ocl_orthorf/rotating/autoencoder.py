@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import cast
 
 import torch
+from pydantic import FiniteFloat
 from torch import Tensor, nn
 
 from ocl_orthorf.errors import check_at_least
+from ocl_orthorf.options import Options
 from ocl_orthorf.rotating.layer import RotatingLayer, at_least_float32
 from ocl_orthorf.rotating.normalisation import Normalisation
 from ocl_orthorf.rotating.skeleton import ENCODER_LAYERS, plan_layers
@@ -33,43 +35,39 @@ class Activations:
         return latent_of(self.code)
 
 
+class Network(Options):
+    """width: d, the channels of the first layers.
+
+    components: n. None is one more than the objects.
+    negative_slope: of the gate's ReLU.
+    output_scale, output_shift: where those of the output start.
+    feature_input: the input is a backbone's features, of any sign and size.
+    """
+
+    width: int = 64
+    components: int | None = None
+    architecture: str = "standard"
+    negative_slope: FiniteFloat = 0.0
+    output_scale: FiniteFloat = 1.0
+    output_shift: FiniteFloat = 0.0
+    feature_input: bool = False
+
+
 class RotatingAutoencoder(nn.Module):
-    def __init__(
-        self,
-        image_shape: tuple[int, int, int],
-        width: int,
-        components: int,
-        architecture: str,
-        negative_slope: float,
-        output_scale: float,
-        output_shift: float,
-        positive_output: bool,
-        gate_shift: float,
-        feature_input: bool,
-    ) -> None:
+    def __init__(self, image_shape: tuple[int, int, int], components: int, network: Network):
         super().__init__()
         check_at_least(2, components=components)
         channels = image_shape[0]
         self.components = components
         layers = nn.ModuleList(
-            RotatingLayer(plan, components, negative_slope)
-            for plan in plan_layers(image_shape, width, architecture)
+            RotatingLayer(plan, components, network.negative_slope)
+            for plan in plan_layers(image_shape, network.width, network.architecture)
         )
         self.layers = cast(Sequence[RotatingLayer], layers)
-        if positive_output:
-            # Otherwise some runs learn to draw the background, where there are no objects to bind.
-            self.layers[-1].map.weight.detach().abs_()
-        # At 0 the last gate starts shut on half of the pixels, which suits only sparse images.
-        self.layers[-1].norm.shift.detach().fill_(gate_shift)
-        self.output_scale = nn.Parameter(torch.full((channels,), float(output_scale)))
-        self.output_shift = nn.Parameter(torch.full((channels,), float(output_shift)))
-        # A backbone's features have any sign and size, but a length cannot be negative.
-        self.input_norm = Normalisation(channels, per_row=False) if feature_input else None
-
-    @property
-    def last_bias(self) -> Tensor:
-        """[n, C]."""
-        return self.layers[-1].bias
+        self.output_scale = nn.Parameter(torch.full((channels,), network.output_scale))
+        self.output_shift = nn.Parameter(torch.full((channels,), network.output_shift))
+        # A length cannot be negative.
+        self.input_norm = Normalisation(channels, per_row=False) if network.feature_input else None
 
     def forward(self, images: Tensor, competition: Tensor | float) -> Activations:
         return self.decode(self.encode(self.first_map(images), competition), competition)

@@ -4,25 +4,15 @@ Features travel packed as [n + 1, B, H, W, C]: the n components, then their leng
 over the stack then gives both f(z) and f(‖z‖).
 """
 
+from typing import Any
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ocl_orthorf.equations import direction, length, magnitude
 from ocl_orthorf.kernels import kernels_run_on
 from ocl_orthorf.rotating.normalisation import Normalisation
 from ocl_orthorf.rotating.skeleton import LayerPlan, LinearMap, uniform_by_fan_in
-
-# Keeps the root's gradient finite at zero, and is too small to move any other result.
-TINY = 1e-30
-
-
-def length(vectors: Tensor) -> Tensor:
-    """[n, ...] to [...]. `vector_norm` over an outer axis is many times slower on a CPU."""
-    return (vectors.square().sum(0) + TINY).sqrt()
-
-
-def unit(vectors: Tensor) -> Tensor:
-    return vectors * length(vectors).reciprocal()
 
 
 def pack(vectors: Tensor) -> Tensor:
@@ -34,19 +24,18 @@ def at_least_float32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
-class RotatingLayer(nn.Module):
+class GatedMap(nn.Module):
     """A linear map shared by n components, and a gate on the length of the result."""
 
-    def __init__(self, plan: LayerPlan, components: int, negative_slope: float = 0.0) -> None:
+    def __init__(
+        self, linear_map: Any, features: int, per_row: bool, components: int, negative_slope: float
+    ) -> None:
         super().__init__()
         self.negative_slope = negative_slope
-        self.map = LinearMap(plan)
-        self.bias = nn.Parameter(uniform_by_fan_in(plan, components, plan.features))
-        self.norm = Normalisation(plan.features, per_row=plan.kind == "linear")
-
-    def forward(self, packed: Tensor, competition: Tensor | float) -> Tensor:
-        """[n + 1, B, *plan.source] to [n + 1, B, *plan.target]."""
-        return self.gate(self.map(packed), competition)
+        self.map = linear_map
+        fan_in = linear_map.weight[0].numel()
+        self.bias = nn.Parameter(uniform_by_fan_in(fan_in, components, features))
+        self.norm = Normalisation(features, per_row)
 
     def gate(self, mapped: Tensor, competition: Tensor | float) -> Tensor:
         """Everything between two linear maps.
@@ -72,18 +61,18 @@ class RotatingLayer(nn.Module):
     def plain_gate(self, rows: Tensor, competition: Tensor | float) -> Tensor:
         """The gate on [n + 1, rows, features]."""
         raw, mapped_length = at_least_float32(rows).split([len(self.bias), 1])
-        bound = 0.5 * (length(raw) + mapped_length[0])
-        magnitude = F.leaky_relu(self.norm(bound), self.negative_slope)
-        vectors = magnitude * direction(raw + self.bias[:, None], competition)
-        return torch.cat([vectors.to(rows.dtype), magnitude.abs()[None].to(rows.dtype)])
+        gated = magnitude(raw, mapped_length[0], self.norm, self.negative_slope)
+        vectors = gated * direction(raw + self.bias[:, None], competition)
+        return torch.cat([vectors.to(rows.dtype), gated.abs()[None].to(rows.dtype)])
 
 
-def direction(psi: Tensor, competition: Tensor | float) -> Tensor:
-    """The unit vectors [n, ...] of a layer's output."""
-    if not isinstance(competition, Tensor) and competition == 0:
-        return unit(psi)
-    # The softmax's denominator cancels when the result is normalised.
-    winners = unit((psi - psi.detach().amax(0)).exp())
-    if not isinstance(competition, Tensor):
-        return winners
-    return unit((1 - competition) * unit(psi) + competition * winners)
+class RotatingLayer(GatedMap):
+    """One layer of the autoencoder, whose sizes are planned."""
+
+    def __init__(self, plan: LayerPlan, components: int, negative_slope: float = 0.0) -> None:
+        per_row = plan.kind == "linear"
+        super().__init__(LinearMap(plan), plan.features, per_row, components, negative_slope)
+
+    def forward(self, packed: Tensor, competition: Tensor | float) -> Tensor:
+        """[n + 1, B, *plan.source] to [n + 1, B, *plan.target]."""
+        return self.gate(self.map(packed), competition)

@@ -4,9 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ocl_orthorf.distributed import mean_over_ranks, world_size
-
-EPSILON = 1e-5
-MOMENTUM = 0.1
+from ocl_orthorf.kernels.plain import EPSILON, MOMENTUM
 
 
 class Normalisation(nn.Module):

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ocl_orthorf.errors import check_at_least, check_choice
 from ocl_orthorf.kernels import kernels_run_on
-
-# Stride, padding, dilation, transposed, output padding and groups, as `aten::convolution` has them.
-Geometry = tuple[list[int], list[int], list[int], bool, list[int], int]
+from ocl_orthorf.kernels.plain import Geometry, plain_map
 
 ENCODER_LAYERS = 6
 
@@ -111,7 +108,7 @@ class LinearMap(nn.Module):
     def __init__(self, plan: LayerPlan) -> None:
         super().__init__()
         self.plan = plan
-        weight = uniform_by_fan_in(plan, *plan.weight_shape)
+        weight = uniform_by_fan_in(plan.fan_in, *plan.weight_shape)
         if plan.kind != "linear":
             weight = weight.contiguous(memory_format=torch.channels_last)
         self.weight = nn.Parameter(weight)
@@ -131,14 +128,7 @@ class LinearMap(nn.Module):
         return mapped.movedim(1, -1).reshape(*features.shape[:-3], *plan.target)
 
 
-def plain_map(stack: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
-    """A linear map of [B, D], or a convolution of [B, C, H, W]."""
-    if weight.ndim == 2:
-        return F.linear(stack, weight)
-    return torch.convolution(stack, weight, None, *geometry)
-
-
-def uniform_by_fan_in(plan: LayerPlan, *shape: int) -> Tensor:
+def uniform_by_fan_in(fan_in: int, *shape: int) -> Tensor:
     """PyTorch's default start for weights and biases: uniform in ±1/√fan_in."""
-    bound = plan.fan_in**-0.5
+    bound = fan_in**-0.5
     return torch.empty(shape).uniform_(-bound, bound)

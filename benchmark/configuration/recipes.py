@@ -1,0 +1,86 @@
+"""What a model's recipe says for one dataset, and for a run of another length."""
+
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from omegaconf import OmegaConf
+
+from benchmark.configuration.search import built_in_model_file, load_file
+from benchmark.configuration.settings import Config, TrainSettings
+from ocl_orthorf.errors import UserError
+from ocl_orthorf.options import Options, Section, parse
+
+
+class Entry(Options):
+    """datasets: where it applies; None is everywhere. like: `model/recipe` to start over from."""
+
+    datasets: list[str] | None = None
+    like: str | None = None
+    model: Section | None = None
+    dataset: Section | None = None
+    train: Section | None = None
+
+
+class Recipes(Options):
+    """The part of a model's YAML file that is not options."""
+
+    recipes: dict[str, list[Entry]] | None = None
+    scaled_with_steps: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model_file: Section) -> "Recipes":
+        return parse(cls, {key: model_file[key] for key in cls.model_fields if key in model_file})
+
+
+def recipe_settings(
+    loader: ConfigLoader, recipes: Recipes, model: str, recipe: str, dataset: str
+) -> Config | None:
+    """None if the model has no such recipe.
+
+    A file in `model_recipe/` replaces the entries for all datasets, one in `pair_recipe/` the rest.
+    """
+    entries = (recipes.recipes or {}).get(recipe)
+    general = load_file(loader, "model_recipe", f"{recipe}/{model}")
+    special = load_file(loader, "pair_recipe", f"{recipe}/{model}-{dataset}")
+    if entries is None and general is None and special is None:
+        return None
+    layers = [general or {}]
+    for entry in entries or ():
+        replaced = (general if entry.datasets is None else special) is not None
+        if not replaced and (entry.datasets is None or dataset in entry.datasets):
+            layers = _applied(entry, layers, loader, dataset)
+    merged: Any = OmegaConf.to_container(OmegaConf.merge(*layers, special or {}))
+    return merged
+
+
+def _applied(
+    entry: Entry, layers: list[Config], loader: ConfigLoader, dataset: str
+) -> list[Config]:
+    if entry.like is not None:
+        model, _, recipe = entry.like.partition("/")
+        recipes = Recipes.of(built_in_model_file(model))
+        if (borrowed := recipe_settings(loader, recipes, model, recipe, dataset)) is None:
+            raise UserError(f"like: {entry.like} names no built-in model/recipe, as cae/paper does")
+        layers = [borrowed]
+    return [*layers, entry.model_dump(include={"model", "dataset", "train"}, exclude_none=True)]
+
+
+def shortened(settings: Config, scaled: tuple[str, ...], steps: object) -> Config:
+    """For a run of fewer `steps` than the recipe's, with its warm-ups cut in proportion."""
+    train, model = settings.get("train", {}), dict(settings.get("model", {}))
+    planned = train.get("steps", TrainSettings().steps)
+    if type(steps) is not int or type(planned) is not int or not 0 <= steps < planned:
+        return settings
+
+    def scale(value: Any) -> Any:
+        match value:
+            case int():
+                return round(value * steps / planned)
+            case [int(first), int(last)]:
+                return [min(scale(first), scale(last) - 1), scale(last)] if scale(last) else None
+        return value
+
+    model |= {key: scale(model[key]) for key in scaled if key in model}
+    if "warmup_steps" in train:
+        train = train | {"warmup_steps": scale(train["warmup_steps"])}
+    return settings | {"model": model, "train": train}

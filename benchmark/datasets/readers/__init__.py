@@ -1,0 +1,1 @@
+"""Datasets from the files that users bring."""

@@ -1,0 +1,192 @@
+"""A split, batch by batch: the model's masks under a protocol, and their mean scores."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmark.datasets import Batch, Split
+from benchmark.evaluation.collapse import Census
+from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
+from benchmark.metrics.scores import all_scores
+from ocl_orthorf.arrays import joined
+from ocl_orthorf.clustering import kmeans
+from ocl_orthorf.devices import batch_size, reuse_freed_memory
+from ocl_orthorf.errors import UserError, check_at_least, check_choice
+from ocl_orthorf.interface import ObjectCentricModel, Segmentation
+from ocl_orthorf.readout.model import ReadoutModel
+from ocl_orthorf.readout.stage import read_out
+
+EXAMPLE_COUNT = 12
+
+
+@dataclass
+class Scenes:
+    """Images [B, C, H, W], their truth where it is known, and what the model made of them.
+
+    fair_labels: [B, H, W], the model's own labels. The `paper` protocol may replace those of
+        `segmentation`, but not these.
+    """
+
+    images: Tensor
+    labels: Tensor | None
+    amodal: Tensor | None
+    segmentation: Segmentation
+    fair_labels: Tensor
+
+
+@dataclass
+class Evaluation:
+    """The means over a split.
+
+    metrics: None where a metric is undefined on every image.
+    undefined: for each metric, the number of images that its mean leaves out.
+    objects_found: the effective number of segments in an image, measured without labels. NaN
+        for a model that makes no masks.
+    examples: the first scenes, on the CPU, with the very segmentation that was scored.
+    """
+
+    metrics: dict[str, float | None]
+    undefined: dict[str, int]
+    images: int
+    objects_found: float
+    collapsed: bool
+    examples: Scenes
+
+
+def evaluate(
+    model: ObjectCentricModel, split: Split, protocol: str = "fair", limit: int | None = None
+) -> Evaluation:
+    """Scores the whole split, or its first `limit` images, on the model's device."""
+    scores: dict[str, list[Tensor]] = defaultdict(list)
+    census, first = Census(model.num_objects), []
+    images = 0
+    for scenes in segment_split(model, split, protocol, limit):
+        for name, values in _scores(scenes, has_masks(model)).items():
+            scores[name].append(values)
+        if has_masks(model):
+            found = replace(scenes.segmentation, labels=scenes.fair_labels)
+            census.add(found, scenes.images, scenes.labels)
+        if images < EXAMPLE_COUNT:
+            first.append(scenes)
+        images += len(scenes.images)
+
+    if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
+        raise UserError("The model's reconstruction holds NaN or infinity")
+    examples = joined(first, torch.device("cpu"), EXAMPLE_COUNT)
+    return Evaluation(*average(scores, images), images, *census.verdict(), examples)
+
+
+def average(
+    scores: Mapping[str, list[Tensor]], images: int
+) -> tuple[dict[str, float | None], dict[str, int]]:
+    """Each metric's mean over the images where it is defined, and the count of the others."""
+    means: dict[str, float | None] = dict.fromkeys(METRICS)
+    undefined = dict.fromkeys(METRICS, images)
+    for name, parts in scores.items():
+        values = torch.cat(parts).cpu()
+        defined = values[~values.isnan()].tolist()
+        undefined[name] = images - len(defined)
+        means[name] = math.fsum(defined) / len(defined) if defined else None
+    return means, undefined
+
+
+def segment_split(
+    model: ObjectCentricModel, split: Split, protocol: str = "fair", limit: int | None = None
+) -> Iterator[Scenes]:
+    """Every image of the split in order, in batches that suit the model's device."""
+    check_choice("protocol", protocol, PROTOCOLS)
+    if limit is not None:
+        check_at_least(1, limit=limit)
+        split = split.take(slice(limit))
+    if len(split) == 0:
+        raise UserError("The split to score has no images")
+    for (images, labels, amodal), found in segment_batches(model, split):
+        scored = found
+        if protocol == "paper" and labels is not None:
+            scored = _without_overlaps(model, images, found, labels)
+        yield Scenes(images, labels, amodal, scored, found.labels)
+
+
+def segment_batches(
+    model: ObjectCentricModel, split: Split
+) -> Iterator[tuple[Batch, Segmentation]]:
+    """A batch that does not fit on the GPU is halved."""
+    reuse_freed_memory()
+    device = device_of(model)
+    size = batch_size(model.image_shape, device)
+    # Scores are in float64, which Apple's GPUs lack.
+    device = torch.device("cpu") if device.type == "mps" else device
+    done = 0
+    while done < len(split):
+        batch = split.batch(slice(done, done + size), device)
+        try:
+            found = model.segment(batch.images)
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+            continue
+        done += len(batch.images)
+        tensors: dict[str, Any] = {
+            name: each.to(device) for name, each in vars(found).items() if isinstance(each, Tensor)
+        }
+        yield batch, replace(found, **tensors)
+
+
+def has_masks(model: ObjectCentricModel) -> bool:
+    return model.readout != "none"
+
+
+def device_of(model: ObjectCentricModel) -> torch.device:
+    return next(model.buffers()).device
+
+
+def _without_overlaps(
+    model: ObjectCentricModel, images: Tensor, found: Segmentation, labels: Tensor
+) -> Segmentation:
+    """The published protocol: k-means once more, on the pixels that the truth does not ignore."""
+    keep = labels >= 0
+    changed = ~keep.flatten(1).all(1)
+    if not changed.any():
+        return found
+    clustered = found.labels.to(torch.int64, copy=True)
+    if found.clusters is not None and found.features is not None:
+        points, kept = found.features.flatten(2).mT[changed], keep[changed]
+        clustered[changed] = kmeans(points, found.clusters, kept.flatten(1)).view_as(kept)
+    elif isinstance(model, ReadoutModel) and model.reading.reclusters:
+        images, kept = (each[changed].to(device_of(model)) for each in (images, keep))
+        was_training = model.training
+        with torch.no_grad():
+            again = read_out(model.eval().maps, images, model.reading, model.num_objects, kept)
+        model.train(was_training)
+        assert again.amodal is not None
+        clustered[changed] = again.labels.masked_fill(~kept, again.amodal.shape[1] + 1).to(
+            keep.device
+        )
+    else:
+        return found
+    return replace(found, labels=clustered)
+
+
+def _scores(scenes: Scenes, with_masks: bool) -> dict[str, Tensor]:
+    found, scores = scenes.segmentation, {}
+    if found.reconstruction is not None:
+        if found.reconstruction.shape != scenes.images.shape:
+            raise UserError(
+                f"The model's reconstruction has shape {list(found.reconstruction.shape)}, "
+                f"its input {list(scenes.images.shape)}"
+            )
+        errors = (found.reconstruction - scenes.images).square_().flatten(1)
+        scores["mse"] = errors.mean(1, dtype=torch.float64)
+    if scenes.labels is None or not with_masks:
+        return scores
+    scores |= all_scores(scenes.labels, scenes.fair_labels, scenes.amodal, found.amodal)
+    if found.labels is not scenes.fair_labels:
+        aided = all_scores(scenes.labels, found.labels)
+        scores |= {name: values for name, values in aided.items() if name not in AMODAL_METRICS}
+    return scores

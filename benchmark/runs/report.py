@@ -1,0 +1,51 @@
+"""Results as the terminal shows them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from benchmark.metric_names import METRICS
+from benchmark.runs.results import Result
+
+MASKS_FILE = "masks.png"
+FLAGS = {
+    "collapsed": "it finds too few objects in an image. Try another seed, or more steps.",
+    "warming_up": "it ended before its warm-ups did, so it never trained as its options say.",
+    "unfinished": "these are the scores of a checkpoint on the way.",
+}
+
+
+def format_metric(name: str, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.2e}" if name == "mse" else f"{value:.4f}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Aligned plain text that is never cut or wrapped, so that it can be copied and searched."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in [header, ["-" * width for width in widths], *lines[1:]]:
+        print("  ".join(map(str.ljust, line, widths)).rstrip(), flush=True)
+
+
+def print_result(result: Result, folder: Path | None) -> None:
+    """The table of scores, what is wrong with them if anything is, and where the picture is."""
+    print(
+        f"\n{result.model} on {result.dataset}: {result.test_images} {result.split} images, "
+        f"{result.protocol} protocol"
+    )
+    rows = []
+    for name, value in result.metrics.items():
+        skipped = result.undefined.get(name, 0)
+        note = f" (undefined on {skipped} images)" if skipped and value is not None else ""
+        title = METRICS[name].title if name in METRICS else name
+        rows.append([title, name, format_metric(name, value) + note])
+    print_table(["Metric", "Key", "Value"], rows)
+    print()
+    if result.steps and (steady := result.timing.get("ms_per_step")):
+        seconds = result.timing["train_seconds"]
+        print(f"Trained {result.steps} steps in {seconds:.1f} s, at {steady:.3g} ms a step.")
+    for flag in result.flags:
+        print(f"Warning: this run is flagged as {flag}: {FLAGS.get(flag, 'see the docs.')}")
+    if folder is not None:
+        print(f"Masks: {folder / MASKS_FILE}", flush=True)

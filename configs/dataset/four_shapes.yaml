@@ -1,2 +1,0 @@
-name: four_shapes
-limit: null  # keep only the first images of each split

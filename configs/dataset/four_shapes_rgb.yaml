@@ -1,3 +1,0 @@
-name: four_shapes_rgb
-colours: 5
-limit: null  # keep only the first images of each split

@@ -1,2 +1,0 @@
-name: shapes
-limit: null  # keep only the first images of each split

@@ -1,3 +1,0 @@
-# @package _global_
-train:
-  steps: 6000

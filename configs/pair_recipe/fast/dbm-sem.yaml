@@ -1,3 +1,0 @@
-# @package _global_
-model:
-  foreground_margin: null  # these scenes have no plain ground

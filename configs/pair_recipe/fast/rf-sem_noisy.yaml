@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - /pair_recipe/fast/rf-sem@_global_

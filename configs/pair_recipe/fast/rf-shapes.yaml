@@ -1,7 +1,0 @@
-# @package _global_
-model:
-  components: 5
-  split_pieces: true
-  views: 8
-train:
-  steps: 7000

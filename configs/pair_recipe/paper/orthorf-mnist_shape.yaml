@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - /pair_recipe/paper/orthorf-mnist_shape_full@_global_

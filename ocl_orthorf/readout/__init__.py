@@ -1,0 +1,75 @@
+"""From a model's maps to masks: ground, assign, split, vote. This file needs no torch."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from ocl_orthorf.options import Options
+
+Level = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Readout(Options):
+    """How masks are read. No field has a part in training.
+
+    foreground_margin: how far an object stands out from the image's median. None: no such rule.
+    method: how pixels are assigned; users call it `readout`.
+    layer_threshold: of a component's peak, above which `layers` lets it cover weaker ones.
+    amodal_threshold: of a component's peak, above which it holds a hidden part.
+    split_pieces: each connected piece of a mask is an object of its own.
+    views, view_agreement: shifted copies that vote, and the share that must join two pixels.
+    piece_rules: 1 reads pieces as runs of format 1 did: the ground can be a piece, and the
+        `paper` protocol leaves them alone.
+    """
+
+    foreground_margin: Level | None = 0.1
+    method: Literal["threshold", "layers", "paper_threshold", "kmeans"] = Field(
+        default="threshold", validation_alias="readout", serialization_alias="readout"
+    )
+    layer_threshold: Share = 0.175
+    amodal_threshold: Level = 0.2
+    split_pieces: bool = False
+    views: PositiveInt = 1
+    view_agreement: Share = 0.7
+    piece_rules: Literal[1, 2] = 2
+
+    @property
+    def regroups(self) -> bool:
+        return self.split_pieces or self.views > 1
+
+    @property
+    def reclusters(self) -> bool:
+        """Whether the `paper` protocol must read pieces and views anew, from other clusters."""
+        return self.method == "kmeans" and self.regroups and self.piece_rules > 1
+
+    @property
+    def lacks_ground(self) -> bool:
+        """Whether assigning leaves the ground as a segment like any other."""
+        return self.foreground_margin is None and self.method in ("threshold", "kmeans")
+
+    def for_features(self, has_axes: bool) -> "Readout":
+        """A backbone's features have no plain ground, so RF and OrthoRF do without that rule."""
+        return self.updated(foreground_margin=None) if has_axes else self
+
+    def in_use(self, protocol: str, on_features: bool, has_axes: bool) -> dict[str, Any]:
+        """The options that have an effect. Two read-outs that agree in these score alike."""
+        readout = self.for_features(has_axes) if on_features else self
+        reclustered = self.method == "kmeans" and protocol == "paper" and not on_features
+        matters = {
+            "layer_threshold": self.method == "layers",
+            "amodal_threshold": self.method in ("threshold", "layers"),
+            "split_pieces": self.split_pieces,
+            "views": self.views > 1,
+            "view_agreement": self.views > 1,
+            "piece_rules": self.piece_rules == 1
+            and self.regroups
+            and (readout.lacks_ground or reclustered),
+        }
+        return {key: value for key, value in readout.as_options().items() if matters.get(key, True)}
+
+
+CLUSTERS = Readout(method="kmeans", foreground_margin=None, view_agreement=0.4)
+"""The published read-out of RF and CAE."""
+
+READOUT_OPTIONS = tuple(CLUSTERS.as_options())

@@ -1,0 +1,99 @@
+"""Masks from the last rotating layer, in which each object has an axis. Nothing is clustered."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ocl_orthorf.equations import length, unit
+from ocl_orthorf.readout import Readout
+from ocl_orthorf.readout.ground import above_ground
+
+MIN_MAGNITUDE = 0.1
+PAPER_THRESHOLD = 0.1
+# A component whose peak is below this fraction of the image's strongest holds no object.
+IDLE_FRACTION = 0.25
+# The lowest layers of a stack are faint and still objects.
+_IDLE_LAYER_FRACTION = 0.15
+
+
+class Axes(NamedTuple):
+    """The last layer's map [n, B, H, W, C], bias [n, C] and magnitude [B, H, W, C]."""
+
+    raw: Tensor
+    bias: Tensor
+    magnitude: Tensor
+
+
+def read_axes(axes: Axes, readout: Readout, foreground: Tensor) -> tuple[Tensor, Tensor]:
+    """Visible labels [B, H, W] and amodal masks [B, n, H, W]."""
+    if readout.method == "layers":
+        known = None if readout.foreground_margin is None else foreground
+        labels = topmost_layer(axes.raw, readout.layer_threshold, known)
+    else:
+        labels = strongest_component(axes.raw, axes.magnitude) * foreground
+    if readout.method == "paper_threshold":
+        present = axes.magnitude.amax(-1) > MIN_MAGNITUDE
+        return labels * present, paper_shapes(axes.raw + axes.bias[:, None, None, None])
+    return labels, completed_shapes(axes.raw, labels, readout.amodal_threshold)
+
+
+def unit_features(vectors: Tensor) -> Tensor:
+    """Each pixel's direction, averaged over the channels where it is long enough to have one.
+
+    [n, B, H, W, C] to [B, n, H, W]; zero where no channel is.
+    """
+    present = length(vectors) > MIN_MAGNITUDE
+    mean = (unit(vectors) * present).sum(-1) / present.sum(-1).clamp(min=1)
+    return mean.transpose(0, 1)
+
+
+def strongest_component(raw: Tensor, magnitude: Tensor) -> Tensor:
+    """The winner at each pixel, from 1: [n, B, H, W, C] and [B, H, W, C] to [B, H, W].
+
+    Channels vote by their magnitude. The bias is left out, since the loss never trains it.
+    """
+    votes = (raw.softmax(0) * (magnitude + 1e-6)).sum(-1)
+    return votes.max(0).indices + 1
+
+
+def topmost_layer(raw: Tensor, threshold: float, foreground: Tensor | None) -> Tensor:
+    """Labels [B, H, W] from raw [n, B, H, W, C], with stronger components laid over weaker ones.
+
+    A component covers the pixels where it exceeds `threshold` of its own peak, so a bright
+    object's halo does not swallow a faint neighbour. What none covers is background, unless
+    `foreground` [B, H, W] says otherwise: it is then too faint for any but the weakest.
+    """
+    maps = raw.permute(1, 0, 4, 2, 3).flatten(3)
+    # A layer may cover half of the image, so its median is not its ground.
+    ground = maps.kthvalue(1 + maps.shape[3] // 10, keepdim=True).values
+    response = (maps - ground).amax(2)
+    peak = response.amax(2, keepdim=True)
+    active = peak >= _IDLE_LAYER_FRACTION * peak.amax(1, keepdim=True)
+    height, top = (peak * ((response > threshold * peak) & active)).max(1)
+    weakest = peak.masked_fill(~active, torch.inf).argmin(1)
+    labels = torch.where(height > 0, top + 1, 0 if foreground is None else weakest + 1)
+    labels = labels.view(raw.shape[1:4])
+    return labels if foreground is None else labels * foreground
+
+
+def completed_shapes(raw: Tensor, labels: Tensor, threshold: float) -> Tensor:
+    """Each component's visible pixels and those it holds behind others: [B, n, H, W].
+
+    raw: [n, B, H, W, C], before the competition removes hidden parts. labels: [B, H, W].
+    """
+    response = above_ground(raw.permute(1, 0, 4, 2, 3)).amax(2)
+    peak = response.amax((2, 3), keepdim=True)
+    ids = torch.arange(1, len(raw) + 1, device=raw.device)[:, None, None]
+    visible = labels[:, None] == ids
+    active = peak > IDLE_FRACTION * peak.amax(1, keepdim=True)
+    # Only another object can hide a part, so none lies on the background.
+    hidden = (response > threshold * peak) & (labels[:, None] > 0) & active
+    return visible | hidden
+
+
+def paper_shapes(psi: Tensor) -> Tensor:
+    """The paper's rule: ψ [n, B, H, W, C] above 0.1, without components of very low variance."""
+    response = psi.amax(-1).transpose(0, 1)
+    spread = response.std((2, 3), keepdim=True, correction=0)
+    return (response > PAPER_THRESHOLD) & (spread > IDLE_FRACTION * spread.amax(1, keepdim=True))
