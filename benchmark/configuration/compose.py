@@ -134,12 +134,18 @@ class _Composer:
 
     def _files(self, settings: Config) -> DictConfig:
         """The chosen files merged, with `settings` in the recipe's place, and their `choices`."""
+        if settings and self.choices.keys() <= {*CHOICE_GROUPS}:
+            # No file comes after the recipe, which spares Hydra a second pass.
+            merged: Any = OmegaConf.merge(self._files({}), settings)
+            return self._checked(merged)
         if (key := repr((self.chosen, settings))) not in self.composed:
             for group, name in self.choices.items():
                 if "/" not in name:
                     check_choice(group, name, choice_names(group, self.loader))
             stored = {**self._without_yaml(), ("recipe_settings", "chosen"): settings}
-            self.composed[key] = self._checked(load(self.loader, self.chosen, stored))
+            config = load(self.loader, self.chosen, stored)
+            config.choices = dict(config.pop("hydra").runtime.choices)
+            self.composed[key] = self._checked(config)
         return copy.deepcopy(self.composed[key])
 
     def _without_yaml(self) -> Stored:
@@ -150,12 +156,12 @@ class _Composer:
         }
 
     def _checked(self, config: DictConfig) -> DictConfig:
-        choices = config.pop("hydra").runtime.choices
+        choices = config.choices
         if choices["hydra/launcher"] != "basic":
             raise UserError("Choose a launcher on the command line, with hydra/launcher=…")
         defaults: Config = default_config() | {"model": {}, "dataset": {}}
         known = {*defaults, *CHOICE_GROUPS}
-        for key in map(str, config):
+        for key in sorted({*map(str, config)} - {"choices"}):
             if key in self.groups and key not in known:
                 raise UserError(
                     f"{key}/{choices[key]}.yaml has no effect unless its very first characters "
@@ -167,7 +173,6 @@ class _Composer:
                     f"A YAML file for {' '.join(self.chosen) or 'this run'} sets {key} "
                     "to something other than `option: value` lines"
                 )
-        config.choices = {group: choices[group] for group in CHOICE_GROUPS}
         return config
 
 

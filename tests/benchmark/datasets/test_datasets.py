@@ -32,7 +32,6 @@ FINGERPRINTS = {
     "sem": "90ca19df4b2ec172",
     "sem_noisy": "9587171e831406eb",
 }
-READERS = ["npz", "folder", "hdf5", "tetrominoes", "multi_dsprites", "clevr", "pascal_voc", "coco"]
 
 
 @pytest.mark.parametrize("name", FINGERPRINTS)
