@@ -230,7 +230,7 @@ def test_damaged_records_are_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["npz", "hdf5", "tetrominoes"])
 def test_memory_is_flat_at_ten_times_the_images(tmp_path, monkeypatch, name):
-    for module in ("stacks", "base"):
+    for module in ("readers.stacks", "base"):
         monkeypatch.setattr(f"benchmark.datasets.{module}.CHUNK_BYTES", 200_000)
     peaks = []
     for count in (100, 100, 1000):  # The first round pays for the imports.
