@@ -87,9 +87,8 @@ def _locate(config: RunConfig, spec: TrainingSpec) -> RunFolder:
             if (stored := read_config(path)) is None or not spec.trains_like(stored):
                 continue
             if not path.name.endswith(data):
-                notes += [f"The data has changed since {path}"] * (
-                    stored["dataset"] == spec.dataset
-                )
+                if stored["dataset"] == spec.dataset:
+                    notes.append(f"The data has changed since {path}")
             elif stored.get("model_version") != spec.model_version:
                 notes.append(f"The model's version differs from that of {path}")
             else:

@@ -1,9 +1,15 @@
 """`benchmark.fit`: a trained model from images in memory."""
 
+import random
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
+import torch
 
 from benchmark.configuration import RunConfig, compose_config
 from benchmark.configuration.overrides import CHOICE_GROUPS
@@ -56,7 +62,7 @@ def fit(
         if isinstance(options.get(group), str | Path):
             choices.append(f"{group}={options.pop(group)}")
     values = {_dotted(key): _plain(value) for key, value in flatten(options).items()}
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, _callers_random_state():
         composed = compose_config(choices, {"results_dir": scratch} | values)
         config = parse(RunConfig, composed | {"dataset": {"name": "arrays"}})
         experiment = Experiment.of(config, data)
@@ -72,6 +78,18 @@ def fit(
     if evaluate(trained, data.split("val")).collapsed:
         warnings.warn(f"This model is collapsed: {FLAGS['collapsed']}", stacklevel=2)
     return trained
+
+
+@contextmanager
+def _callers_random_state() -> Iterator[None]:
+    """A run seeds every generator, which would make the rest of a notebook repeat itself."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([]):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 def _dotted(key: str) -> str:

@@ -66,7 +66,7 @@ class RunConfig(_Documented):
     changed: the model and train options that the user set, for a row's label.
     """
 
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="allow")
 
     model: Section
     dataset: Section

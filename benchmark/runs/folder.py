@@ -42,7 +42,7 @@ class RunFolder:
 
     def write_config(self, config: Config) -> None:
         """For people, and to find the run again. Models are rebuilt from the checkpoint alone."""
-        stored = {"format_version": FORMAT_VERSION, **config}
+        stored = config | {"format_version": FORMAT_VERSION}
         with atomic_write(self.path / CONFIG_FILE) as scratch:
             text = yaml.safe_dump(stored, sort_keys=False, allow_unicode=True)
             scratch.write_text(text, encoding="utf-8")

@@ -110,7 +110,7 @@ class Trainer:
         print(self.step.description, flush=True)
         if is_first_rank():
             version = {"model_version": spec.model_version}
-            folder.write_config(version | self.config.as_options() | spec.config)
+            folder.write_config(self.config.as_options() | spec.config | version)
 
     @property
     def finished(self) -> bool:

@@ -82,3 +82,9 @@ def test_a_collapse_is_a_warning(images):
 def test_bad_input_is_named(images, change, options, words):
     with pytest.raises(UserError, match=words):
         fit(change(images), **options)
+
+
+def test_the_callers_random_numbers_go_on(images):
+    before = np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    fit(images)
+    assert (np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()) == before
