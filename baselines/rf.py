@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ocl_orthorf.aids import Aids
+from ocl_orthorf.guides import Guides
 from ocl_orthorf.interface import TrainingOutput
 from ocl_orthorf.readout import CLUSTERS, Readout
 from ocl_orthorf.rotating.autoencoder import Network
@@ -23,15 +24,18 @@ class RF(RotatingModel):
         num_objects: int,
         network: Network = Network(width=32, components=8, architecture="wide_decoder"),
         aids: Aids = Aids(),
+        guides: Guides = Guides(),
         readout: Readout = CLUSTERS,
     ) -> None:
-        super().__init__(image_shape, num_objects, network, aids, readout)
+        super().__init__(image_shape, num_objects, network, aids, guides, readout)
         self.register_load_state_dict_pre_hook(_drop_ramps)
 
     def forward(self, images: Tensor) -> TrainingOutput:
+        lesson = self.guide.lesson(images)
+        images = lesson.images
         found = self.activations(images)
         losses = {"reconstruction": F.mse_loss(found.reconstruction, images)}
-        return TrainingOutput(losses | self.aids.penalties(found.raw, images), found.reconstruction)
+        return TrainingOutput(losses | self.aided(found, lesson), found.reconstruction)
 
 
 def _drop_ramps(_: RF, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:

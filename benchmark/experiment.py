@@ -10,11 +10,12 @@ from typing import Self
 from benchmark.configuration.compose import override_stored
 from benchmark.configuration.settings import RunConfig
 from benchmark.datasets import Dataset
-from benchmark.datasets.building import dataset_factory
+from benchmark.datasets.building import build_dataset, dataset_factory
 from benchmark.runs.folder import RunFolder, file_name
 from benchmark.runs.results import Result
 from benchmark.runs.upgrade import read_config
-from benchmark.specs import ScoringSpec, TrainingSpec
+from benchmark.specs import ScoringSpec, TrainingSpec, spelt_out
+from benchmark.survey import settled
 from ocl_orthorf.building import model_factory
 from ocl_orthorf.checkpoint import read_checkpoint
 from ocl_orthorf.errors import UserError
@@ -31,6 +32,11 @@ class Experiment:
 
     @classmethod
     def of(cls, config: RunConfig, data: Dataset | None = None) -> Self:
+        """data: takes the place of what `config.dataset` would build."""
+        if data is None:
+            config = config.model_copy(update={"dataset": spelt_out(config)["dataset"]})
+            data = build_dataset(config.dataset)
+        config = settled(config, data)
         training = TrainingSpec.of(config, data)
         return cls(config, training, _own_scoring(config, training), _locate(config, training))
 

@@ -15,10 +15,10 @@ from benchmark.configuration import RunConfig, compose_config
 from benchmark.configuration.overrides import CHOICE_GROUPS
 from benchmark.configuration.settings import TrainSettings, default_config, flatten
 from benchmark.datasets import Dataset, Split
-from benchmark.evaluation import evaluate
 from benchmark.experiment import Experiment
 from benchmark.pipeline import train
 from benchmark.runs.report import FLAGS
+from benchmark.training.restarts import faults
 from benchmark.training.tracking import Tracker
 from ocl_orthorf.arrays import check_range, image_batch
 from ocl_orthorf.building import restore_model
@@ -75,8 +75,8 @@ def fit(
     stored = run.checkpoint.config | {"model": experiment.training.model}
     checkpoint = run.checkpoint.model_copy(update={"config": stored})
     trained = restore_model(checkpoint, config.device, run.model_class)
-    if evaluate(trained, data.split("val")).collapsed:
-        warnings.warn(f"This model is collapsed: {FLAGS['collapsed']}", stacklevel=2)
+    for flag in faults(trained, data):
+        warnings.warn(f"This model is {flag}: {FLAGS[flag]}", stacklevel=2)
     return trained
 
 

@@ -11,7 +11,7 @@ from benchmark.figures.masks import save_examples, save_masks_figure
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.identity import scoring_digest
 from benchmark.runs.report import MASKS_FILE
-from benchmark.runs.results import RESULT_FILE, Outcome, Result, finite, read_result, write_result
+from benchmark.runs.results import RESULT_FILE, Outcome, Result, read_result, write_result
 from benchmark.specs import ScoringSpec, TrainingSpec
 from benchmark.training.loop import train_together
 from benchmark.training.ranks import is_first_rank, on_any_rank
@@ -49,6 +49,7 @@ class Run:
             "num_objects": saved.num_objects,
             "steps": saved.step,
             "flags": [] if saved.finished else ["unfinished"],
+            "restarts": saved.restarts,
             "environment": saved.environment,
         }
         return spec.planned(saved.config, self.model_class, version).model_copy(update=facts)
@@ -88,9 +89,9 @@ def score(run: Run, spec: ScoringSpec, device: str = "auto", out: Path | None = 
     result.timing = {**run.checkpoint.timing, "eval_seconds": time.perf_counter() - started}
     result.readout, result.test_images = model.readout, evaluation.images
     result.metrics, result.undefined = evaluation.metrics, evaluation.undefined
-    result.objects_found = finite(evaluation.objects_found)
+    result.objects_found, result.diagnosis, faults = evaluation.diagnosis
     warming_up = run.checkpoint.finished and 0 < run.checkpoint.step < model.steps_to_warm_up()
-    result.flags = ["collapsed"] * evaluation.collapsed + ["warming_up"] * warming_up + result.flags
+    result.flags = faults + ["warming_up"] * warming_up + result.flags
     if out is not None:
         save_masks_figure(evaluation.examples, out / MASKS_FILE)
         save_examples(evaluation.examples, out / "examples.npz")

@@ -52,7 +52,7 @@ def main(
     table: str,
     seeds: int = 4,
     models: list[str] | None = None,
-    recipe: str = "fast",
+    recipe: str = "emergent",
     mnist: Path | None = None,
     results_dir: Path = Path("results"),
     device: str = "auto",
@@ -62,6 +62,7 @@ def main(
     table=T     four_shapes, components, ablation, mnist_shape, shapes, sem or angles
     seeds=N     seeds 0 to N − 1. Finished runs are not trained again
     models=A,B  only these of the table's models
+    recipe=R    emergent, which like the paper has no guides; or fast, paper
     mnist=DIR   a folder with MNIST, which is downloaded otherwise
     """
     check_choice("table", table, TABLES)

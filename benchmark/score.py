@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
 from benchmark.runs.report import print_result
-from benchmark.runs.results import RESULT_FILE, Result, finite, write_result
+from benchmark.runs.results import RESULT_FILE, Result, write_result
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import Section
 
@@ -80,8 +80,9 @@ def main(
         test_images=predicted.count,
         metrics=scores.metrics,
         undefined=scores.undefined,
-        objects_found=finite(scores.objects_found),
-        flags=["collapsed"] * scores.collapsed,
+        objects_found=scores.diagnosis.objects_found,
+        diagnosis=scores.diagnosis.measures,
+        flags=scores.diagnosis.flags,
     )
     print_result(result, None)
     if name is not None:

@@ -1,5 +1,6 @@
 """Images as people hold them in memory, and results in parts."""
 
+import math
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from ocl_orthorf.errors import UserError
 
 _MOST_CHANNELS = 4
+_MOST_SAMPLED_VALUES = 2**23
 
 
 def image_batch(images: Any, shape: tuple[int, int, int] | None = None) -> Tensor:
@@ -66,3 +68,10 @@ def joined(parts: list[Any], device: torch.device, most: int | None = None) -> A
         columns = {each.name: [getattr(p, each.name) for p in parts] for each in fields(first)}
         return replace(first, **{name: joined(c, device, most) for name, c in columns.items()})
     return first
+
+
+def spread_sample(images: Any, most: int) -> Tensor:
+    """Floats in [0, 1] from uint8 or float [N, C, H, W]. Evenly spaced, as files may be sorted."""
+    count = min(len(images), most, max(8, _MOST_SAMPLED_VALUES // math.prod(images.shape[1:])))
+    sample = torch.as_tensor(np.array(images[np.arange(count) * len(images) // count]))
+    return sample / 255 if sample.dtype == torch.uint8 else sample.float()

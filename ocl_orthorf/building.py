@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -10,7 +10,9 @@ from ocl_orthorf.backbone import Backbone, FeatureModel, backbone_digest
 from ocl_orthorf.checkpoint import Checkpoint, read_checkpoint, weights_digest
 from ocl_orthorf.devices import find_device
 from ocl_orthorf.errors import UserError, check_choice
+from ocl_orthorf.formats import Levelling
 from ocl_orthorf.interface import ObjectCentricModel
+from ocl_orthorf.levelling import level
 from ocl_orthorf.options import Section, call_with_options, option_defaults, with_defaults
 from ocl_orthorf.readout import READOUT_OPTIONS
 from ocl_orthorf.registry import MODELS
@@ -60,8 +62,12 @@ def build_model(
     image_shape: tuple[int, int, int],
     num_objects: int,
     model_class: ModelClass | None = None,
+    trains_on_levelled: bool = False,
 ) -> ObjectCentricModel:
-    """The untrained model of a config's `model` and `backbone`."""
+    """The untrained model of a config's `model`, `backbone` and `train.levelling`.
+
+    trains_on_levelled: the caller levels the images of the training pass, once and for all.
+    """
     factory = model_factory(config["model"], model_class)
     options = {"num_objects": num_objects, **config["model"], "image_shape": image_shape}
     name, _, backbone = options.pop("name"), options.pop("_target_", None), None
@@ -73,7 +79,18 @@ def build_model(
     model = call_with_options(factory, options, f"model {name}")
     if not isinstance(model, ObjectCentricModel):
         raise UserError(f"The model {name} must be an ObjectCentricModel, not {type(model)}")
+    if (levelling := config.get("train", {}).get("levelling", "none")) != "none":
+        check_choice("levelling", levelling, get_args(Levelling))
+        if backbone is not None:
+            raise UserError(f"A backbone takes images as they are, so not levelling={levelling}")
+        model._levelling = levelling
+        if not trains_on_levelled:
+            model.register_forward_pre_hook(_level_input)
     return model if backbone is None else FeatureModel(image_shape, backbone, model)
+
+
+def _level_input(model: ObjectCentricModel, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return level(inputs[0], model._levelling).images, *inputs[1:]
 
 
 def restore_model(

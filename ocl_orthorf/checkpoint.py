@@ -25,6 +25,7 @@ class Checkpoint(BaseModel):
     image_shape, num_objects: what the model was built for.
     weights: the state dict of the trained part. A backbone leaves only `backbone_digest`.
     step, finished, timing, environment: how far the run came, how fast, and on what.
+    restarts: each attempt that was given up: its `step`, its `flags` and the `seconds` until then.
     training: what a resume needs; only in an unfinished run.
     """
 
@@ -41,6 +42,7 @@ class Checkpoint(BaseModel):
     finished: bool = True
     timing: dict[str, float | None] = {}
     environment: dict[str, Any] = {}
+    restarts: list[dict[str, Any]] = []
     training: dict[str, Any] | None = Field(default=None, repr=False)
 
     @field_validator("config")

@@ -1,12 +1,14 @@
 """The format of stored runs, and the way up from earlier ones. Nothing here imports torch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from ocl_orthorf.options import Section
 
 FORMAT_VERSION = 2
 CHECKPOINT_FILE = "checkpoint.pt"
+
+Levelling = Literal["none", "ground", "range"]
 
 SHARED_READOUT_IN_FORMAT_1 = ("orthorf", "rf", "cae", "dbm")
 
@@ -34,7 +36,7 @@ def upgrade_config(config: Any) -> tuple[Any, str]:
     stored = config.get("model") if isinstance(config, dict) else None
     if not isinstance(stored, dict) or stored.get("name") not in SHARED_READOUT_IN_FORMAT_1:
         return config, "1"
-    model = without_retired_options(stored)
+    model = without_retired_options(stored) | {"ground_rule": "median"}
     if model.get("split_pieces"):
         model["piece_rules"] = 1
     elif "views" in model:

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from ocl_orthorf.arrays import check_range, image_batch, joined
 from ocl_orthorf.checkpoint import Checkpoint, weights_digest, write_checkpoint
 from ocl_orthorf.devices import batch_size
 from ocl_orthorf.errors import UserError, check_at_least
+from ocl_orthorf.formats import Levelling
+from ocl_orthorf.levelling import level
 
 
 @dataclass
@@ -71,6 +73,9 @@ class ObjectCentricModel(nn.Module, ABC):
     knows_background: bool = False
     """Whether label 0 is the background. If not, it is taken to hold most of the border."""
 
+    _levelling: Levelling = "none"
+    """What its training did to each image, and so `segment` does too."""
+
     _origin: Checkpoint | None = None
     """How it was built, without the weights; and `_origin_weights` is their digest."""
     _origin_weights: str | None = None
@@ -99,6 +104,14 @@ class ObjectCentricModel(nn.Module, ABC):
 
         An image's result must not depend on the rest of the batch, nor change between calls.
         """
+
+    def prepare(self, images: Any) -> str | None:
+        """Called before training starts or resumes, with all the training images, and no labels.
+
+        images: a NumPy array [N, C, H, W] of uint8, or floats in [0, 1], perhaps memory-mapped.
+        What it returns is shown to the user.
+        """
+        return None
 
     def set_progress(self, step: Tensor) -> None:
         """Called before each training pass with the steps done so far, a scalar on the device.
@@ -137,12 +150,19 @@ class ObjectCentricModel(nn.Module, ABC):
             for chunk in batch.split(batch_size(self.image_shape, anchor.device)):
                 pixels = chunk.to(anchor.device, anchor.dtype)
                 pixels = pixels / 255 if chunk.dtype == torch.uint8 else pixels
-                parts.append(self.find_objects(pixels))
+                parts.append(self._find_levelled(pixels))
         finally:
             self.train(was_training)
         if isinstance(images, Tensor):
             return parts[0] if len(parts) == 1 else joined(parts, anchor.device)
         return joined(parts, torch.device("cpu"))
+
+    def _find_levelled(self, images: Tensor) -> Segmentation:
+        levelled = level(images, self._levelling)
+        found = self.find_objects(levelled.images)
+        if self._levelling == "none" or getattr(found.reconstruction, "shape", 0) != images.shape:
+            return found
+        return replace(found, reconstruction=levelled.restore(cast(Tensor, found.reconstruction)))
 
     def save(self, path: Path | str) -> None:
         """Writes the file that `load_model`, `benchmark.evaluate` and `benchmark.predict` read."""

@@ -3,8 +3,9 @@
 import copy
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import DictConfig, OmegaConf
@@ -19,12 +20,13 @@ from benchmark.configuration.overrides import (
 )
 from benchmark.configuration.recipes import Recipes, recipe_settings, shortened
 from benchmark.configuration.search import Stored, built_in_model_file, config_loader, load
-from benchmark.configuration.settings import Config, default_config, flatten
+from benchmark.configuration.settings import Config, Scenes, default_config, flatten
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import Section
 from ocl_orthorf.registry import DATASETS, MODELS
 
 NO_RECIPE = "none"
+RECIPES = ("fast", "emergent", "paper")
 _REGISTRIES = {"model": MODELS, "dataset": DATASETS}
 
 
@@ -103,14 +105,31 @@ class _Composer:
             recipes = Recipes.of(_plain(files.model))
             if recipes.recipes is None:
                 recipes = Recipes.of(built_in_model_file(model))
-            settings = recipe_settings(self.loader, recipes, model, recipe, dataset)
-            if settings is None:
-                settings = {"recipe": NO_RECIPE} if recipe in ("fast", "paper") else {}
-            if "warmup_steps" not in files.get("train", {}):
-                warmup = {"train": {"warmup_steps": default_config()["train"]["warmup_steps"]}}
-                settings = _plain(OmegaConf.merge(warmup, settings))
-            steps = self._with_values(settings)["train"].get("steps")
-            return self._with_values(shortened(settings, recipes.scaled_with_steps, steps))
+            if recipe == "emergent" and recipe not in (recipes.recipes or {}):
+                recipe = "fast"  # No rough masks guide this model anyway.
+            if dict(self.values).get("scenes", files.get("scenes", "auto")) != "auto":
+                dataset = ""  # Scenes that the user names go before a dataset's own recipe.
+            settings_for = partial(recipe_settings, self.loader, recipes, model, recipe, dataset)
+            if files.get("backbone") or any(key.startswith("backbone.") for key, _ in self.values):
+                return self._with_recipe(settings_for("features"), recipes)
+            config = self._with_recipe(usual := settings_for("kinds"), recipes)
+            others = {scenes: settings_for(scenes) for scenes in get_args(Scenes)}
+            by_scenes = {
+                scenes: _changes(config, self._with_recipe(other, recipes))
+                for scenes, other in others.items()
+                if other != usual
+            }
+            return config | ({"by_scenes": by_scenes} if by_scenes else {})
+
+    def _with_recipe(self, settings: Config | None, recipes: Recipes) -> Config:
+        files = self._files({})
+        if settings is None:
+            settings = {"recipe": NO_RECIPE} if files.choices.recipe in RECIPES else {}
+        if "warmup_steps" not in files.get("train", {}):
+            warmup = {"train": {"warmup_steps": default_config()["train"]["warmup_steps"]}}
+            settings = _plain(OmegaConf.merge(warmup, settings))
+        steps = self._with_values(settings)["train"].get("steps")
+        return self._with_values(shortened(settings, recipes.scaled_with_steps, steps))
 
     def _with_values(self, settings: Config) -> Config:
         files = self._files(settings)
@@ -174,6 +193,16 @@ class _Composer:
                     "to something other than `option: value` lines"
                 )
         return config
+
+
+def _changes(old: Config, new: Config) -> Config:
+    sections = ("model", "train")
+    changes: Config = {
+        name: {key: value for key, value in new[name].items() if old[name].get(key, ...) != value}
+        for name in sections
+    }
+    unset = [f"{name}.{key}" for name in sections for key in old[name] if key not in new[name]]
+    return changes | {"unset": unset}
 
 
 def _plain(config: Any) -> Any:

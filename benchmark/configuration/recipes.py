@@ -1,20 +1,26 @@
 """What a model's recipe says for one dataset, and for a run of another length."""
 
-from typing import Any
+from typing import Any, Literal
 
 from hydra.core.config_loader import ConfigLoader
 from omegaconf import OmegaConf
 
 from benchmark.configuration.search import built_in_model_file, load_file
-from benchmark.configuration.settings import Config, TrainSettings
+from benchmark.configuration.settings import Config, Scenes, TrainSettings
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.options import Options, Section, parse
 
+Seen = Literal[Scenes, "features"]
+
 
 class Entry(Options):
-    """datasets: where it applies; None is everywhere. like: `model/recipe` to start over from."""
+    """It applies to its `datasets`, and to data of its `scenes` that nothing names; else to all.
+
+    like: `model/recipe` to start over from.
+    """
 
     datasets: list[str] | None = None
+    scenes: list[Seen] | None = None
     like: str | None = None
     model: Section | None = None
     dataset: Section | None = None
@@ -33,7 +39,7 @@ class Recipes(Options):
 
 
 def recipe_settings(
-    loader: ConfigLoader, recipes: Recipes, model: str, recipe: str, dataset: str
+    loader: ConfigLoader, recipes: Recipes, model: str, recipe: str, dataset: str, scenes: Seen
 ) -> Config | None:
     """None if the model has no such recipe.
 
@@ -45,21 +51,23 @@ def recipe_settings(
     if entries is None and general is None and special is None:
         return None
     layers = [general or {}]
+    named = special is not None or any(dataset in (each.datasets or ()) for each in entries or ())
     for entry in entries or ():
-        replaced = (general if entry.datasets is None else special) is not None
-        if not replaced and (entry.datasets is None or dataset in entry.datasets):
-            layers = _applied(entry, layers, loader, dataset)
+        by_name = special is None and dataset in (entry.datasets or ())
+        by_scenes = not named and scenes in (entry.scenes or ())
+        if by_name or (general is None and (by_scenes or entry.datasets is entry.scenes is None)):
+            layers = _applied(entry, layers, loader, dataset, scenes)
     merged: Any = OmegaConf.to_container(OmegaConf.merge(*layers, special or {}))
     return merged
 
 
 def _applied(
-    entry: Entry, layers: list[Config], loader: ConfigLoader, dataset: str
+    entry: Entry, layers: list[Config], loader: ConfigLoader, dataset: str, scenes: Seen
 ) -> list[Config]:
     if entry.like is not None:
         model, _, recipe = entry.like.partition("/")
         recipes = Recipes.of(built_in_model_file(model))
-        if (borrowed := recipe_settings(loader, recipes, model, recipe, dataset)) is None:
+        if (borrowed := recipe_settings(loader, recipes, model, recipe, dataset, scenes)) is None:
             raise UserError(f"like: {entry.like} names no built-in model/recipe, as cae/paper does")
         layers = [borrowed]
     return [*layers, entry.model_dump(include={"model", "dataset", "train"}, exclude_none=True)]

@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
+from ocl_orthorf.formats import Levelling
 from ocl_orthorf.options import Options, Section
 
 Config = dict[str, Any]
 Auto = Literal["auto"]
+Scenes = Literal["kinds", "ground", "layers", "other"]
 
 
 class _Documented(Options):
@@ -32,6 +34,12 @@ class TrainSettings(_Documented):
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: NonNegativeFloat | None = None
     """of the whole gradient"""
+    levelling: Levelling = "none"
+    """or ground, range: each image's ground and exposure are removed"""
+    restarts: NonNegativeInt = 0
+    """how often a run whose masks are lost may start again"""
+    judged_at: tuple[PositiveInt, ...] = ()
+    """the steps at which it may"""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """bf16 where the hardware has it; or bf16, float32"""
     compile: bool | Auto = "auto"
@@ -60,10 +68,19 @@ class WandbSettings(_Documented):
     entity: str | None = None
 
 
+class Changes(Options):
+    """unset: dotted keys that go back to their default."""
+
+    model: Section = Field(default_factory=dict)
+    train: Section = Field(default_factory=dict)
+    unset: list[str] = Field(default_factory=list)
+
+
 class RunConfig(_Documented):
     """Constructors check `model`, `dataset` and `backbone`. Users may add keys of their own.
 
     changed: the model and train options that the user set, for a row's label.
+    by_scenes: `model` and `train` are for `scenes=kinds`. This is what differs for the others.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -73,12 +90,15 @@ class RunConfig(_Documented):
     backbone: Section | None = None
     recipe: str
     changed: list[str] = Field(default_factory=list)
+    by_scenes: dict[Scenes, Changes] = Field(default_factory=dict)
 
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     protocol: Literal["fair", "paper"] = "fair"
     """or paper"""
     split: Literal["test", "val"] = "test"
     """what is scored; val, for tuning"""
+    scenes: Literal[Auto, Scenes] = "auto"
+    """or kinds, ground, layers, other: picks the recipe for your own data"""
     device: str = "auto"
     """or cpu, cuda, cuda:1"""
     results_dir: Path = Path("results")

@@ -14,7 +14,7 @@ from torch import Tensor
 from benchmark.datasets import Split
 from benchmark.datasets.readers.labels import binary_masks, label_maps, mark_ignored
 from benchmark.datasets.readers.stacks import Stack
-from benchmark.evaluation.collapse import Census
+from benchmark.evaluation.diagnosis import Diagnosis, Examination
 from benchmark.evaluation.splits import average
 from benchmark.images import check_size
 from benchmark.metrics.scores import all_scores
@@ -73,15 +73,14 @@ class SavedMasks:
 class Scores(NamedTuple):
     metrics: dict[str, float | None]
     undefined: dict[str, int]
-    objects_found: float
-    collapsed: bool
+    diagnosis: Diagnosis
     truth_fingerprint: str
 
 
 def score_saved(truth: SavedMasks, prediction: SavedMasks, scenes: Split | None = None) -> Scores:
     """scenes: the split that `truth` is of, where its images are known."""
     scores: dict[str, list[Tensor]] = defaultdict(list)
-    census = Census()
+    examination = None
     label_hash, amodal_hash = hashlib.sha256(str(truth.size).encode()), hashlib.sha256()
     for rows in truth.chunks_with(prediction):
         labels, amodal = truth.labels(rows), truth.amodal(rows)
@@ -92,12 +91,20 @@ def score_saved(truth: SavedMasks, prediction: SavedMasks, scenes: Split | None 
         )
         true_labels, own_labels = map(torch.from_numpy, (labels, prediction.labels(rows)))
         chunk = all_scores(true_labels, own_labels, true, own)
-        images = None if scenes is None else Split(scenes.images).batch(rows).images
-        census.add(Segmentation(own_labels), images, true_labels)
+        # No run states an object count here, and without images the truth's outline stands in.
+        examination = examination or Examination(_most_objects(true_labels))
+        outline = (true_labels[:, None] != 0).float()
+        images = outline if scenes is None else Split(scenes.images).batch(rows).images
+        examination.add(Segmentation(own_labels), images)
         for name, values in chunk.items():
             scores[name].append(values)
     fingerprint = hashlib.sha256(label_hash.digest() + amodal_hash.digest()).hexdigest()[:16]
-    return Scores(*average(scores, truth.count), *census.verdict(), fingerprint)
+    assert examination is not None
+    return Scores(*average(scores, truth.count), examination.diagnosis(), fingerprint)
+
+
+def _most_objects(labels: Tensor) -> int:
+    return max(1, *(len(each[each > 0].unique()) for each in labels))
 
 
 def check_same_labels(given: SavedMasks, known: SavedMasks) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmark.datasets import Batch, Split
-from benchmark.evaluation.collapse import Census
+from benchmark.evaluation.diagnosis import Diagnosis, Examination
 from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.arrays import joined
@@ -18,6 +18,7 @@ from ocl_orthorf.clustering import kmeans
 from ocl_orthorf.devices import batch_size, reuse_freed_memory
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation
+from ocl_orthorf.levelling import level
 from ocl_orthorf.readout.model import ReadoutModel
 from ocl_orthorf.readout.stage import read_out
 
@@ -45,16 +46,14 @@ class Evaluation:
 
     metrics: None where a metric is undefined on every image.
     undefined: for each metric, the number of images that its mean leaves out.
-    objects_found: the effective number of segments in an image, measured without labels. NaN
-        for a model that makes no masks.
+    diagnosis: what the masks and images alone tell.
     examples: the first scenes, on the CPU, with the very segmentation that was scored.
     """
 
     metrics: dict[str, float | None]
     undefined: dict[str, int]
     images: int
-    objects_found: float
-    collapsed: bool
+    diagnosis: Diagnosis
     examples: Scenes
 
 
@@ -63,14 +62,14 @@ def evaluate(
 ) -> Evaluation:
     """Scores the whole split, or its first `limit` images, on the model's device."""
     scores: dict[str, list[Tensor]] = defaultdict(list)
-    census, first = Census(model.num_objects), []
+    examination, first = Examination(model.num_objects), []
     images = 0
     for scenes in segment_split(model, split, protocol, limit):
         for name, values in _scores(scenes, has_masks(model)).items():
             scores[name].append(values)
         if has_masks(model):
             found = replace(scenes.segmentation, labels=scenes.fair_labels)
-            census.add(found, scenes.images, scenes.labels)
+            examination.add(found, scenes.images)
         if images < EXAMPLE_COUNT:
             first.append(scenes)
         images += len(scenes.images)
@@ -78,7 +77,7 @@ def evaluate(
     if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
         raise UserError("The model's reconstruction holds NaN or infinity")
     examples = joined(first, torch.device("cpu"), EXAMPLE_COUNT)
-    return Evaluation(*average(scores, images), images, *census.verdict(), examples)
+    return Evaluation(*average(scores, images), images, examination.diagnosis(), examples)
 
 
 def average(
@@ -160,7 +159,7 @@ def _without_overlaps(
         clustered[changed] = kmeans(points, found.clusters, kept.flatten(1)).view_as(kept)
     elif isinstance(model, ReadoutModel) and model.reading.reclusters:
         images, kept = (each[changed].to(device_of(model)) for each in (images, keep))
-        was_training = model.training
+        images, was_training = level(images, model._levelling).images, model.training
         with torch.no_grad():
             again = read_out(model.eval().maps, images, model.reading, model.num_objects, kept)
         model.train(was_training)

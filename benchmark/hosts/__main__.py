@@ -6,7 +6,8 @@ Options, as key=value:
   host=…            oclf, or library for object-centric-library
   out=…             the folder for data and configs; one folder can hold many experiments
   overwrite=false   replace a config in it that differs
-The model, dataset, recipe, seed and train options are those of benchmark.run.
+The model, dataset, recipe, seed and train options are those of benchmark.run, but the
+recipe is emergent unless you choose another.
 """
 
 import sys
@@ -30,10 +31,17 @@ def export(overrides: Sequence[str], /, host: str, out: Path, overwrite: bool = 
     from benchmark.hosts.library import plan_library
     from benchmark.hosts.oclf import plan_oclf
     from benchmark.specs import spelt_out
+    from benchmark.survey import settled
     from ocl_orthorf.building import build_model
     from ocl_orthorf.options import parse
 
-    checked = parse(RunConfig, compose_config(overrides))
+    # A host has neither Muon nor a look at all the images before it trains.
+    unchosen = not any(each.startswith("recipe=") for each in overrides)
+    checked = parse(
+        RunConfig, compose_config(["recipe=emergent", *overrides] if unchosen else overrides)
+    )
+    dataset = build_dataset(checked.dataset)
+    checked = settled(checked, dataset)
     config = checked.as_options() | spelt_out(checked)
     name = config["model"]["name"]
     if config["backbone"] is not None or "_target_" in config["model"]:
@@ -43,7 +51,6 @@ def export(overrides: Sequence[str], /, host: str, out: Path, overwrite: bool = 
             f"This recipe trains with {checked.train.optimiser}, and a host with AdamW only. "
             "To export it all the same, add train.optimiser=adamw"
         )
-    dataset = build_dataset(config["dataset"])
     if not list(build_model(config, dataset.image_shape, dataset.num_objects).parameters()):
         raise UserError(f"{name} has no parameters, so a host has nothing to train")
     planner = plan_oclf if host == "oclf" else plan_library

@@ -11,6 +11,7 @@ import yaml
 from benchmark.configuration import Config
 from benchmark.datasets import Dataset, Split
 from benchmark.datasets.base import SPLITS
+from ocl_orthorf.adapters.hosted import HOSTED_LEVELLING
 from ocl_orthorf.errors import UserError
 
 
@@ -23,6 +24,12 @@ class Export:
     @property
     def pair(self) -> str:
         return f"{self.config['model']['name']}-{self.config['dataset']['name']}"
+
+    @property
+    def model_section(self) -> Config:
+        """A host has its own training settings, so the levelling travels with the model."""
+        levelling = self.config["train"]["levelling"]
+        return self.config["model"] | ({} if levelling == "none" else {HOSTED_LEVELLING: levelling})
 
     @property
     def data_name(self) -> str:

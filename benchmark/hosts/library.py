@@ -54,7 +54,7 @@ def _model_config(export: Export) -> dict[str, Any]:
             "_target_": "ocl_orthorf.adapters.library.Model",
             "_convert_": "all",
             "name": NAME_PREFIX + config["model"]["name"],
-            "model": config["model"],
+            "model": export.model_section,
             "channels": "${dataset.input_channels}",
             **{key: f"${{dataset.{key}}}" for key in from_dataset},
             "num_slots": None,

@@ -47,7 +47,7 @@ def _experiment(export: Export) -> dict[str, Any]:
     experiment["seed"] = config["seed"]
     experiment["trainer"].update(max_steps=train["steps"], gradient_clip_val=train["clip_norm"])
     experiment["models"]["ours"].update(
-        model=config["model"],
+        model=export.model_section,
         image_shape=list(export.dataset.image_shape),
         num_objects=export.dataset.num_objects,
     )

@@ -75,7 +75,7 @@ def _check_names(runs: list[Run], selection: Selection) -> None:
         ("dataset", selection.datasets, datasets),
         ("model", selection.models, models),
         ("protocol", selection.protocols, {*PROTOCOLS}),
-        ("recipe", selection.recipes, {"fast", "paper"}),
+        ("recipe", selection.recipes, {"fast", "emergent", "paper"}),
         ("split", selection.splits, {"val", "test"}),
     ]:
         for name in wanted or ():

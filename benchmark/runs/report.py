@@ -8,7 +8,9 @@ from benchmark.runs.results import Result
 
 MASKS_FILE = "masks.png"
 FLAGS = {
-    "collapsed": "it finds too few objects in an image. Try another seed, or more steps.",
+    "collapsed": "several objects share a mask. Check the object count, or try another seed.",
+    "fragmented": "masks are scattered parts of objects. Try more steps, or another seed.",
+    "split_by_position": "masks follow places, not objects. Try another seed, or more images.",
     "warming_up": "it ended before its warm-ups did, so it never trained as its options say.",
     "unfinished": "these are the scores of a checkpoint on the way.",
 }
@@ -45,6 +47,11 @@ def print_result(result: Result, folder: Path | None) -> None:
     if result.steps and (steady := result.timing.get("ms_per_step")):
         seconds = result.timing["train_seconds"]
         print(f"Trained {result.steps} steps in {seconds:.1f} s, at {steady:.3g} ms a step.")
+    if result.restarts:
+        given_up = ", ".join(f"at step {each['step']}" for each in result.restarts)
+        print(f"That time includes the attempts that were given up: {given_up}.")
+    if result.objects_found is not None and not result.flags:
+        print("The masks look sound, as far as can be told without labels.")
     for flag in result.flags:
         print(f"Warning: this run is flagged as {flag}: {FLAGS.get(flag, 'see the docs.')}")
     if folder is not None:

@@ -1,7 +1,6 @@
 """`result.json`: one scoring of one run. The leaderboard is made from these files alone."""
 
 import json
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +28,9 @@ class Result(BaseModel):
     metrics: None where a metric is undefined on every image.
     undefined: for each metric, the number of images on which it is undefined.
     objects_found: the effective number of segments in an image, measured without labels.
+    diagnosis: the other measures, also without labels, that the flags rest on.
     flags: what went wrong, such as "collapsed".
+    restarts: the attempts that were given up, as in the checkpoint. `train_seconds` includes them.
     timing: `train_seconds` (with compilation), `ms_per_step` (steady state) and `eval_seconds`.
     environment: versions and hardware. The leaderboard shows its `device` beside times.
     config: how the run was trained: those of `CONFIG_SECTIONS` that are set, with no read-out.
@@ -58,7 +59,9 @@ class Result(BaseModel):
     metrics: dict[str, FiniteFloat | None]
     undefined: dict[str, int] = Field(default_factory=dict)
     objects_found: FiniteFloat | None = None
+    diagnosis: dict[str, FiniteFloat | None] = Field(default_factory=dict)
     flags: list[str] = Field(default_factory=list)
+    restarts: list[dict[str, Any]] = Field(default_factory=list)
     timing: dict[str, FiniteFloat | None] = Field(default_factory=dict)
     environment: dict[str, Any] = Field(default_factory=dict)
     config: dict[str, Section] = Field(default_factory=dict)
@@ -84,10 +87,6 @@ class Outcome:
     @property
     def status(self) -> str:
         return "failed" if self.error else "skipped" if self.skipped else "finished"
-
-
-def finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
 
 
 def write_result(path: Path | str, result: Result) -> None:

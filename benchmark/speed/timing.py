@@ -15,6 +15,7 @@ from benchmark.datasets import Split
 from benchmark.training.step import TrainStep
 from ocl_orthorf import kernels
 from ocl_orthorf.building import build_model
+from ocl_orthorf.options import parse
 
 EAGER = ("train.precision=float32", "train.compile=false", "train.cuda_graph=false")
 _ROUNDS = 5
@@ -46,8 +47,8 @@ class Bench:
         """The step that `benchmark.run` would take with these options, but on `split`."""
         config = compose_config(["dataset=four_shapes", *overrides])
         torch.manual_seed(config["seed"])
-        model = build_model(config, split.images.shape[1:], num_objects)
-        settings = TrainSettings(**config["train"])
+        model = build_model(config, split.images.shape[1:], num_objects, trains_on_levelled=True)
+        settings = parse(TrainSettings, config["train"])
         return TrainStep(model, split, settings, config["seed"], self.device)
 
     def _synchronise(self) -> None:

@@ -24,7 +24,7 @@ class PlainProgress:
 
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         self._started = self._shown_at = time.monotonic()
-        self._first_steps = {trainer: trainer.step.done for trainer in trainers}
+        self._first_steps = {trainer: trainer.steps_taken for trainer in trainers}
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +55,10 @@ class PlainProgress:
     def _status(self, trainer: Trainer) -> str:
         done, total = trainer.step.done, trainer.step.total
         parts = [f"{done}/{total}"]
-        if total > done > self._first_steps[trainer]:
-            pace = (time.monotonic() - self._started) / (done - self._first_steps[trainer])
+        if trainer.restarts:
+            parts.append(f"attempt {len(trainer.restarts) + 1}")
+        if total > done and (taken := trainer.steps_taken - self._first_steps[trainer]):
+            pace = (time.monotonic() - self._started) / taken
             parts.append(f"{timedelta(seconds=round(pace * (total - done)))} left")
         if trainer.losses:
             parts.append(f"loss {sum(trainer.losses.values()):.3g}")
@@ -65,6 +67,8 @@ class PlainProgress:
         if shown:
             scores = " ".join(f"{name} {format_metric(name, known[name])}" for name in shown)
             parts.append(f"val {scores} at {trainer.validated_step}")
+        if trainer.faults is not None:
+            parts.append(f"masks {', '.join(trainer.faults) or 'sound'}")
         return "  ".join(parts)
 
 

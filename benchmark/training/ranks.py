@@ -25,6 +25,14 @@ def on_any_rank(flag: bool) -> bool:
     return bool(votes.item())
 
 
+def from_first_rank(words: list[str]) -> list[str]:
+    """Every rank must call this at the same point."""
+    sent = [words]
+    if world_size() > 1:
+        dist.broadcast_object_list(sent, device=torch.device("cpu"))
+    return sent[0]
+
+
 @contextmanager
 def joined_ranks(device: str) -> Iterator[None]:
     """Joins the other processes, if `torchrun` started more than one."""

@@ -52,6 +52,7 @@ class TrainStep:
         rank = torch.distributed.get_rank() if world_size() > 1 else 0
         self._generator = torch.Generator(self.device if on_gpu else "cpu")
         self._generator.manual_seed(seed + 1_000_003 * (rank + 1))
+        self.note = model.prepare(split.images) if self.total else None
         if self.total:
             self._feed = Feed(split, settings, seed, self.device)
             self._optimiser = FlatOptimiser(model, settings)

@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +15,11 @@ from benchmark.configuration.compose import NO_RECIPE
 from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
 from benchmark.runs.folder import RunFolder
-from benchmark.runs.results import finite
 from benchmark.specs import TrainingSpec
-from benchmark.training.features import training_inputs
+from benchmark.survey import DESCRIPTIONS
+from benchmark.training.inputs import training_inputs
 from benchmark.training.ranks import is_first_rank
+from benchmark.training.restarts import attempt_seed, faults
 from benchmark.training.step import TrainStep
 from benchmark.training.tracking import Tracker
 from ocl_orthorf.backbone import backbone_digest
@@ -42,18 +44,15 @@ class Trainer:
         self.runs_at_once = 1
         self.losses: dict[str, float] = {}
         self.validation: dict[str, float | None] = {}
+        self.faults: list[str] | None = None
+        self.restarts: list[dict[str, Any]] = []
         self._step_seconds: list[float] = []
 
     @contextmanager
     def started(self) -> Iterator[bool]:
         """Holds the folder. Yields False if its run is finished, and else takes the first step."""
         spec, folder = self.spec, self.folder
-        # A plug-in may draw its first weights from any of the three.
-        random.seed(spec.seed)
-        np.random.seed(spec.seed)
-        torch.manual_seed(spec.seed)
-        shape, count = spec.data.image_shape, spec.num_objects
-        self.model = build_model(spec.config, shape, count, spec.model_class)
+        self._build_model()
         if folder.is_kept:
             print(f"Run: {folder.path}", flush=True)
         with folder.locked() if is_first_rank() else nullcontext():
@@ -66,6 +65,21 @@ class Trainer:
             if is_first_rank():
                 self.tracker.start(self.config.wandb, spec.config, folder.path)
             yield self.found_finished is None
+
+    def _build_model(self) -> None:
+        spec, self._seed = self.spec, attempt_seed(self.spec.seed, len(self.restarts))
+        # A plug-in may draw its first weights from any of the three.
+        random.seed(self._seed)
+        np.random.seed(self._seed)
+        torch.manual_seed(self._seed)
+        shape, count = spec.data.image_shape, spec.num_objects
+        self.model = build_model(
+            spec.config, shape, count, spec.model_class, trains_on_levelled=True
+        )
+
+    def _build_step(self) -> None:
+        self._trained = self.model.to(self.device).trained_part()
+        self.step = TrainStep(self._trained, self._inputs, self.spec.train, self._seed, self.device)
 
     def _saved_checkpoint(self) -> Checkpoint | None:
         if not self.folder.checkpoint.exists():
@@ -83,11 +97,13 @@ class Trainer:
         spec, folder = self.spec, self.folder
         if resumed is not None:
             print(f"Resuming from step {resumed.step}.", flush=True)
+            if resumed.restarts:
+                self.restarts = list(resumed.restarts)
+                self._build_model()
             load_weights(self.model, resumed)
-        self._trained = self.model.to(self.device).trained_part()
-        inputs = training_inputs(self.model, spec)
+        self._inputs = training_inputs(self.model.to(self.device), spec)
         started = time.perf_counter()
-        self.step = TrainStep(self._trained, inputs, spec.train, spec.seed, self.device)
+        self._build_step()
         if spec.recipe == NO_RECIPE and self.step.total:
             print(f"{spec.model['name']} has no recipe here, so it trains with the plain defaults.")
         history_size = 0
@@ -108,6 +124,10 @@ class Trainer:
         self.seconds += time.perf_counter() - started
         self._first_step = self.step.done
         print(self.step.description, flush=True)
+        if (scenes := self.config.scenes) != "auto":
+            print(f"scenes={scenes}: {DESCRIPTIONS[scenes]}.", flush=True)
+        if self.step.note:
+            print(self.step.note, flush=True)
         if is_first_rank():
             version = {"model_version": spec.model_version}
             folder.write_config(self.config.as_options() | spec.config | version)
@@ -115,6 +135,11 @@ class Trainer:
     @property
     def finished(self) -> bool:
         return self.step.done >= self.step.total
+
+    @property
+    def steps_taken(self) -> int:
+        """In all attempts."""
+        return self.step.done + sum(each["step"] for each in self.restarts)
 
     @property
     def worth_saving(self) -> bool:
@@ -125,7 +150,15 @@ class Trainer:
         log, done = self.config.log, self.step.done
         periods = [each for each in (log.every, log.validate_every) if isinstance(each, int)]
         due = [(self._recorded_step // period + 1) * period for period in periods if period]
-        return min(self.step.total, *due) - done
+        judged = [step for step in self._steps_to_judge if step > self._recorded_step]
+        return min(self.step.total, *due, *judged) - done
+
+    @property
+    def _steps_to_judge(self) -> list[int]:
+        """The last attempt runs to its end, whatever becomes of it."""
+        train = self.spec.train
+        may_restart = len(self.restarts) < train.restarts
+        return [step for step in train.judged_at if may_restart and step < self.step.total]
 
     def count_time(self, steps: int, seconds: float, runs_at_once: int) -> None:
         """Runs that share a device are each charged an equal part of the time."""
@@ -142,15 +175,39 @@ class Trainer:
                 if not math.isfinite(value):
                     raise self._diverged(f"The loss {name!r}, or its gradient, is {value}")
             record = {"step": self.step.done, "seconds": self.seconds, "losses": self.losses}
+            record |= {"attempt": len(self.restarts) + 1} if self.restarts else {}
             if is_first_rank():
                 if not stopping and self._validation_is_due():
                     record["val"] = self._validate()
                 self.folder.append_history(record)
                 self.tracker.log(record)
             self._recorded_step = self.step.done
+            if self.step.done in self._steps_to_judge:
+                self._restart_if_lost()
         overdue = time.monotonic() - self._saved_at >= self.config.log.checkpoint_seconds
         if self.finished or stopping or overdue:
             self._save()
+
+    def _restart_if_lost(self) -> None:
+        started, step = time.perf_counter(), self.step.done
+        found = faults(self.model, self.spec.data)
+        self.seconds += time.perf_counter() - started
+        if not found:
+            return
+        self.restarts.append({"step": step, "flags": found, "seconds": self.seconds})
+        attempt = f"attempt {len(self.restarts) + 1} of at most {self.spec.train.restarts + 1}"
+        print(
+            f"{self.config.label}: {', '.join(found)} at step {step}. Starting {attempt}.",
+            flush=True,
+        )
+        started = time.perf_counter()
+        self._build_model()
+        self._build_step()
+        self.seconds += time.perf_counter() - started
+        self.losses, self.validation, self.faults = {}, {}, None
+        self._first_step = self._recorded_step = self.validated_step = 0
+        # Else a resumed run would go back to the attempt that was given up.
+        self._save()
 
     def _validation_is_due(self) -> bool:
         every, done = self.config.log.validate_every, self.step.done
@@ -167,7 +224,9 @@ class Trainer:
         started = time.perf_counter()
         self.step.wait()
         evaluation = evaluate(self.model, scenes, self.config.protocol, limit)
-        self.validation = {**evaluation.metrics, "objects_found": finite(evaluation.objects_found)}
+        found, measures, flags = evaluation.diagnosis
+        self.validation = {**evaluation.metrics, "objects_found": found, **measures}
+        self.faults = None if found is None else flags
         cost = time.perf_counter() - started
         self._validate_after_seconds = self.seconds + _TRAINING_PER_VALIDATION * cost
         self.validated_step = self.step.done
@@ -201,6 +260,7 @@ class Trainer:
             finished=self.finished,
             timing={"train_seconds": self.seconds, "ms_per_step": steady},
             environment=environment,
+            restarts=self.restarts,
             training=training,
         )
 

@@ -7,10 +7,13 @@ recipes:
         output_shift: -3.0
         foreground_margin: 0.1
       train: {steps: 15000, learning_rate: 1e-2, weight_decay: 0.03, clip_norm: 0.1}
+    - scenes: [kinds, ground]
+      datasets: [three_shapes, four_shapes]
+      train: {levelling: ground, restarts: 1, judged_at: [7500]}
     - datasets: [mnist_shape, mnist_shape_full]
-      train: {steps: 6000}
+      train: {steps: 6000, levelling: ground, restarts: 2, judged_at: [3000]}
     - datasets: [two_shapes]
-      train: {steps: 3000}
+      train: {steps: 3000, levelling: ground, restarts: 2, judged_at: [1500]}
     - datasets: [sem, sem_noisy]  # no plain ground
       model: {foreground_margin: null}
 

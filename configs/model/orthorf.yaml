@@ -1,10 +1,65 @@
 name: orthorf
-scaled_with_steps: [competition_warmup, gram_warmup]
+scaled_with_steps: [competition_warmup, gram_warmup, collage_fade]
 recipes:
-  # Each entry applies to the datasets that it names, or to all. Later entries win.
+  # An entry applies to its datasets, and to other data of its scenes; with neither, to all.
+  # Later entries win.
   fast:
-    - model: {positive_output: true, competition_warmup: [600, 1800]}
+    - &any_data
+      model: {positive_output: true, competition_warmup: [600, 1800]}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
+    - scenes: [ground, other, features]
+      datasets: [four_shapes, shapes]
+      like: orthorf/emergent
+    - scenes: [kinds]
+      datasets: [mnist_shape, mnist_shape_full]
+      model:
+        width: 32
+        spare_components: 0
+        output_scale: 2.0
+        output_shift: -3.0
+        competition_warmup: [400, 1200]
+        gram_warmup: [1200, 2000]
+        collage_weight: 0.05
+        collage_fade: [2000, 2800]
+        by_colour: true
+        amodal_threshold: 0.3
+      train:
+        steps: 4000
+        optimiser: muon
+        learning_rate: 1e-2
+        warmup_steps: 100
+        weight_decay: 0.1
+        levelling: ground
+        restarts: 2
+        judged_at: [1500]
+    - scenes: [layers]
+      datasets: [sem, sem_noisy]
+      model:
+        width: 32
+        output_shift: -1.0
+        gram_weight: 1e-4
+        competition_warmup: [200, 600]
+        gram_warmup: [600, 1200]
+        tone_weight: 1.0
+        readout: layers
+        by_colour: true
+        layer_threshold: 0.5
+        amodal_threshold: 0.5
+        foreground_margin: null
+      train:
+        steps: 3000
+        batch_size: 8
+        optimiser: muon
+        learning_rate: 1e-2
+        warmup_steps: 100
+        weight_decay: 0.1
+        levelling: range
+
+  # No rough masks guide the axes: objects must find their own.
+  emergent:
+    - *any_data
+    - scenes: [kinds, ground]
+      train: {levelling: ground, restarts: 1, judged_at: [7500]}
     - datasets: [mnist_shape, mnist_shape_full]
       model:
         width: 32
@@ -14,11 +69,12 @@ recipes:
         gram_warmup: [1800, 3000]
         balance_weight: 0.02
         readout: layers
-      train: {steps: 8000, learning_rate: 8e-3}
+      train: {steps: 8000, learning_rate: 8e-3, levelling: ground, restarts: 2, judged_at: [3000]}
     - datasets: [mnist_shape_full]
       train: {steps: 10000}
     - datasets: [four_shapes]
       model: {positive_output: false, competition_warmup: null}
+      train: {levelling: ground}
     - datasets: [shapes]
       model: {positive_output: false, gram_warmup: [1800, 3000], split_pieces: true, views: 8}
       train: {steps: 7000}

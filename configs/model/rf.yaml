@@ -1,11 +1,42 @@
 name: rf
+scaled_with_steps: [collage_fade]
 recipes:
+  # These follow OrthoRF's.
   fast:
-    - model: {components: 6, architecture: standard, foreground_margin: 0.1}
+    - &any_data
+      model: {components: 6, architecture: standard, foreground_margin: 0.1}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
+    - scenes: [ground, layers, other, features]
+      datasets: [four_shapes, shapes, sem, sem_noisy]
+      like: rf/emergent
+    - scenes: [kinds]
+      datasets: [mnist_shape, mnist_shape_full]
+      model:
+        components: null
+        spare_components: 0
+        positive_output: true
+        output_scale: 2.0
+        output_shift: -3.0
+        collage_weight: 0.05
+        collage_fade: [2000, 2800]
+      train:
+        steps: 4000
+        optimiser: muon
+        learning_rate: 1e-2
+        warmup_steps: 100
+        weight_decay: 0.1
+        levelling: ground
+        restarts: 2
+        judged_at: [1500]
+
+  emergent:
+    - *any_data
+    - scenes: [kinds, ground]
+      datasets: [four_shapes]
+      train: {levelling: ground, restarts: 1, judged_at: [7500]}
     - datasets: [mnist_shape, mnist_shape_full]
       model: {components: 2, positive_output: true, output_scale: 2.0, output_shift: -3.0}
-      train: {steps: 8000, learning_rate: 8e-3}
+      train: {steps: 8000, learning_rate: 8e-3, levelling: ground, restarts: 2, judged_at: [4000]}
     - datasets: [shapes]
       model: {components: 5, split_pieces: true, views: 8}
       train: {steps: 7000}

@@ -16,7 +16,7 @@ from benchmark.figures.colours import paint, paint_image
 SCENES, TILE, GAP = 2, 96, 2
 OPTIONS = {
     "mnist_shape": {},
-    "mnist_shape_full": {"path": sys.argv[1] if sys.argv[1:] else None},
+    **({"mnist_shape_full": {"path": sys.argv[1]}} if sys.argv[1:] else {}),
     "two_shapes": {},
     "three_shapes": {},
     "four_shapes": {},
@@ -25,6 +25,13 @@ OPTIONS = {
     "shapes": {},
     "sem": {},
     "sem_noisy": {},
+    "outlines": {},
+    "shaded_outlines": {},
+    "colour_shapes": {},
+    "gratings": {},
+    "grey_shapes": {},
+    "variable_shapes": {},
+    "textured_ground": {},
 }
 
 

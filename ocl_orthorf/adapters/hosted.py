@@ -14,6 +14,8 @@ from ocl_orthorf.errors import check_choice
 from ocl_orthorf.formats import without_retired_options
 from ocl_orthorf.interface import Segmentation, TrainingOutput
 
+HOSTED_LEVELLING = "train_levelling"
+
 
 class HostedModel(nn.Module):
     """A registered model and its progress, which the host saves with the weights.
@@ -29,7 +31,8 @@ class HostedModel(nn.Module):
         super().__init__()
         # A host stores this section with its runs, and gives it no format version.
         section = without_retired_options(section)
-        self.model = build_model({"model": section}, image_shape, num_objects)
+        train = {"levelling": section.pop(HOSTED_LEVELLING, "none")}
+        self.model = build_model({"model": section, "train": train}, image_shape, num_objects)
         self.register_buffer("steps_done", torch.zeros((), dtype=torch.int64))
 
     def training_pass(self, images: Tensor) -> TrainingOutput:

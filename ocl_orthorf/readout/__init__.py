@@ -13,8 +13,11 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 class Readout(Options):
     """How masks are read. No field has a part in training.
 
-    foreground_margin: how far an object stands out from the image's median. None: no such rule.
+    foreground_margin: how far an object stands out from the ground. None: no such rule.
+    ground_rule: `fitted` takes the margin as a share of the image's contrast, and only where its
+        ground is plain. `median`, as in format 1, takes every image's median for its ground.
     method: how pixels are assigned; users call it `readout`.
+    by_colour: `threshold` and `layers` let a doubtful pixel's colour decide its object.
     layer_threshold: of a component's peak, above which `layers` lets it cover weaker ones.
     amodal_threshold: of a component's peak, above which it holds a hidden part.
     split_pieces: each connected piece of a mask is an object of its own.
@@ -24,9 +27,11 @@ class Readout(Options):
     """
 
     foreground_margin: Level | None = 0.1
+    ground_rule: Literal["fitted", "median"] = "fitted"
     method: Literal["threshold", "layers", "paper_threshold", "kmeans"] = Field(
         default="threshold", validation_alias="readout", serialization_alias="readout"
     )
+    by_colour: bool = False
     layer_threshold: Share = 0.175
     amodal_threshold: Level = 0.2
     split_pieces: bool = False
@@ -50,13 +55,15 @@ class Readout(Options):
 
     def for_features(self, has_axes: bool) -> "Readout":
         """A backbone's features have no plain ground, so RF and OrthoRF do without that rule."""
-        return self.updated(foreground_margin=None) if has_axes else self
+        return self.updated(foreground_margin=None, by_colour=False) if has_axes else self
 
     def in_use(self, protocol: str, on_features: bool, has_axes: bool) -> dict[str, Any]:
         """The options that have an effect. Two read-outs that agree in these score alike."""
         readout = self.for_features(has_axes) if on_features else self
         reclustered = self.method == "kmeans" and protocol == "paper" and not on_features
         matters = {
+            "ground_rule": self.ground_rule == "median" and readout.foreground_margin is not None,
+            "by_colour": self.by_colour and self.method in ("threshold", "layers"),
             "layer_threshold": self.method == "layers",
             "amodal_threshold": self.method in ("threshold", "layers"),
             "split_pieces": self.split_pieces,

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ocl_orthorf.equations import length, unit
 from ocl_orthorf.readout import Readout
+from ocl_orthorf.readout.colours import by_colour
 from ocl_orthorf.readout.ground import above_ground
 
 MIN_MAGNITUDE = 0.1
@@ -15,6 +17,10 @@ PAPER_THRESHOLD = 0.1
 IDLE_FRACTION = 0.25
 # The lowest layers of a stack are faint and still objects.
 _IDLE_LAYER_FRACTION = 0.15
+# The logit of an axis at its peak, against which a pixel's colour is weighed.
+_SURENESS = 12.0
+# A blurred edge between two layers has the colour of a third, so there colour counts for less.
+_LAYER_SURENESS = 20.0
 
 
 class Axes(NamedTuple):
@@ -25,11 +31,22 @@ class Axes(NamedTuple):
     magnitude: Tensor
 
 
-def read_axes(axes: Axes, readout: Readout, foreground: Tensor) -> tuple[Tensor, Tensor]:
+def read_axes(
+    axes: Axes, readout: Readout, foreground: Tensor, images: Tensor
+) -> tuple[Tensor, Tensor]:
     """Visible labels [B, H, W] and amodal masks [B, n, H, W]."""
-    if readout.method == "layers":
-        known = None if readout.foreground_margin is None else foreground
+    known = None if readout.foreground_margin is None else foreground
+    if readout.method == "layers" and readout.by_colour:
+        logits = layer_logits(axes.raw, readout.layer_threshold)
+        # Class 0 is the substrate, unless the foreground is known.
+        first = int(known is not None)
+        labels = (by_colour(logits[first:], images, foreground) + first) * foreground
+    elif readout.method == "layers":
         labels = topmost_layer(axes.raw, readout.layer_threshold, known)
+    elif readout.method == "threshold" and readout.by_colour:
+        strength = axes.raw.sum(-1)
+        logits = _SURENESS * strength / strength.abs().amax((0, 2, 3), keepdim=True).clamp(min=1e-6)
+        labels = (by_colour(logits, images, foreground) + 1) * foreground
     else:
         labels = strongest_component(axes.raw, axes.magnitude) * foreground
     if readout.method == "paper_threshold":
@@ -64,17 +81,32 @@ def topmost_layer(raw: Tensor, threshold: float, foreground: Tensor | None) -> T
     object's halo does not swallow a faint neighbour. What none covers is background, unless
     `foreground` [B, H, W] says otherwise: it is then too faint for any but the weakest.
     """
-    maps = raw.permute(1, 0, 4, 2, 3).flatten(3)
-    # A layer may cover half of the image, so its median is not its ground.
-    ground = maps.kthvalue(1 + maps.shape[3] // 10, keepdim=True).values
-    response = (maps - ground).amax(2)
-    peak = response.amax(2, keepdim=True)
+    response, peak = _layer_responses(raw)
     active = peak >= _IDLE_LAYER_FRACTION * peak.amax(1, keepdim=True)
     height, top = (peak * ((response > threshold * peak) & active)).max(1)
     weakest = peak.masked_fill(~active, torch.inf).argmin(1)
     labels = torch.where(height > 0, top + 1, 0 if foreground is None else weakest + 1)
     labels = labels.view(raw.shape[1:4])
     return labels if foreground is None else labels * foreground
+
+
+def layer_logits(raw: Tensor, threshold: float) -> Tensor:
+    """`topmost_layer` made soft: [n + 1, B, H, W] for the substrate and each component."""
+    response, peak = _layer_responses(raw)
+    margin = _LAYER_SURENESS * (response / peak.clamp(min=1e-6) - threshold)
+    absent, above = F.logsigmoid(-margin), (peak.mT > peak).to(raw.dtype)
+    logits = torch.cat([absent.sum(1, keepdim=True), F.logsigmoid(margin) + above @ absent], 1)
+    return logits.transpose(0, 1).unflatten(2, raw.shape[2:4])
+
+
+def _layer_responses(raw: Tensor) -> tuple[Tensor, Tensor]:
+    """Each component above its own ground [B, n, P], and its peak [B, n, 1]."""
+    maps = raw.permute(1, 0, 4, 2, 3).flatten(3)
+    # A layer may cover half of the image, so its median is not its ground.
+    ground = maps.kthvalue(1 + maps.shape[3] // 10, keepdim=True).values
+    response = (maps - ground).amax(2)
+    peak = response.amax(2, keepdim=True)
+    return response, peak
 
 
 def completed_shapes(raw: Tensor, labels: Tensor, threshold: float) -> Tensor:

@@ -45,7 +45,7 @@ def read_out(
 
     def read_view(shift: tuple[int, int]) -> Segmentation:
         view = images.roll(shift, (2, 3)) if any(shift) else images
-        maps, standing_out = maps_of(view), foreground(view, readout.foreground_margin)
+        maps, standing_out = maps_of(view), foreground(view, readout)
         features = maps.directions * standing_out[:, None]
         masks = clusters = None
         if readout.method == "kmeans":
@@ -53,7 +53,7 @@ def read_out(
             kept = None if keep is None else keep.roll(shift, (1, 2))
             labels = cluster_pixels(features, clusters, kept)
         else:
-            labels, masks = read_axes(cast(Axes, maps.axes), readout, standing_out)
+            labels, masks = read_axes(cast(Axes, maps.axes), readout, standing_out, view)
         if not readout.regroups:
             return Segmentation(
                 labels, masks, maps.objects, maps.reconstruction, features, clusters

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import torch
-from pydantic import FiniteFloat
+from pydantic import FiniteFloat, NonNegativeInt
 from torch import Tensor, nn
 
 from ocl_orthorf.errors import check_at_least
@@ -38,7 +38,7 @@ class Activations:
 class Network(Options):
     """width: d, the channels of the first layers.
 
-    components: n. None is one more than the objects.
+    components: n. None is the objects and `spare_components`.
     negative_slope: of the gate's ReLU.
     output_scale, output_shift: where those of the output start.
     feature_input: the input is a backbone's features, of any sign and size.
@@ -46,6 +46,7 @@ class Network(Options):
 
     width: int = 64
     components: int | None = None
+    spare_components: NonNegativeInt = 1
     architecture: str = "standard"
     negative_slope: FiniteFloat = 0.0
     output_scale: FiniteFloat = 1.0

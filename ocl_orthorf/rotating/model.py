@@ -1,9 +1,13 @@
 """What RF and OrthoRF share. Each adds its own loss."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ocl_orthorf.aids import Aids
+from ocl_orthorf.errors import UserError
+from ocl_orthorf.guides import Guide, Guides, Lesson
 from ocl_orthorf.kernels import kernels_run_on
 from ocl_orthorf.readout import Readout
 from ocl_orthorf.readout.axes import Axes, unit_features
@@ -21,12 +25,19 @@ class RotatingModel(ReadoutModel):
         num_objects: int,
         network: Network,
         aids: Aids,
+        guides: Guides,
         readout: Readout,
     ) -> None:
         super().__init__(image_shape, num_objects, readout, network.feature_input)
-        components = num_objects + 1 if network.components is None else network.components
+        usual = max(2, num_objects + network.spare_components)
+        components = usual if network.components is None else network.components
+        if (guides.collage_weight or guides.tone_weight) and components < num_objects:
+            raise UserError(
+                f"Guides need an axis for each of the {num_objects} objects, not "
+                f"components={components}. recipe=emergent has none"
+            )
         self.autoencoder = RotatingAutoencoder(self.image_shape, components, network)
-        self.aids = aids
+        self.aids, self.guide = aids, Guide(guides, num_objects)
         if aids.positive_output:
             # Otherwise some runs learn to draw the background, where there are no objects to bind.
             self.autoencoder.layers[-1].map.weight.detach().abs_()
@@ -35,12 +46,24 @@ class RotatingModel(ReadoutModel):
     def competition(self) -> Tensor | float:
         return 0.0
 
+    def prepare(self, images: Any) -> str | None:
+        return self.guide.prepare(images)
+
+    def set_progress(self, step: Tensor) -> None:
+        self.guide.set_progress(step)
+
+    def aided(self, found: Activations, lesson: Lesson) -> dict[str, Tensor]:
+        """The losses that are no part of the paper."""
+        return self.aids.penalties(found.raw, lesson.images) | self.guide.losses(found.raw, lesson)
+
     def activations(self, images: Tensor) -> Activations:
         return self.autoencoder(images, self.competition)
 
     def maps(self, images: Tensor) -> Maps:
         found = self.activations(images)
-        axes = Axes(found.raw, self.autoencoder.layers[-1].bias, found.output[-1])
+        # Guided by tones, spare components only help to draw the image.
+        held = self.num_objects if self.guide.options.tone_weight else None
+        axes = Axes(found.raw[:held], self.autoencoder.layers[-1].bias[:held], found.output[-1])
         return Maps(unit_features(found.output[:-1]), found.reconstruction, found.latent, axes)
 
     def no_weight_decay(self) -> set[str]:

@@ -56,7 +56,7 @@ def test_the_digest_holds_what_decides_the_weights_and_no_more():
     same = ["device=cpu", "results_dir=x", "log.every=7", "wandb.mode=offline", "protocol=paper"]
     same += ["split=val", "sweep.at_once=2", "model.readout=kmeans", "model.views=3"]
     same += ["model.negative_slope=0", "model.components=null", "model.num_objects=2"]
-    assert digest(*same, "train.halving_steps=5", "~train.optimiser") == digest()
+    assert digest(*same, "train.halving_steps=5", "~train.schedule") == digest()
     assert digest("train.weight_decay=0") == digest("train.weight_decay=0.0")
     assert digest("train.clip_norm=0") == digest("train.clip_norm=null")
     others = ["seed=1", "recipe=paper", "train.steps=7", "model.width=7", "dataset.limit=7"]

@@ -48,7 +48,9 @@ def test_a_colour_picture_reads_the_same_however_it_is_saved(tmp_path):
     image = Image.fromarray(COLOUR)
     image.save(tmp_path / "rgb.bmp")
     image.convert("RGBA").save(tmp_path / "rgba.tif")
-    image.quantize().save(tmp_path / "palette.png")
+    indexed = Image.fromarray(np.arange(GREY.size, dtype=np.uint8).reshape(GREY.shape))
+    indexed.putpalette(COLOUR.tobytes())
+    indexed.save(tmp_path / "palette.png")
     png_file(tmp_path / "deep.png", 9, 6, 16, 2, (COLOUR.astype(int) * 257).astype(">u2"))
     for file in tmp_path.iterdir():
         assert np.array_equal(read_image(file), COLOUR.transpose(2, 0, 1) / np.float32(255)), file

@@ -10,7 +10,7 @@ from ocl_orthorf.checkpoint import SHIPPED_WEIGHTS
 
 
 def test_training_separates_the_digit_from_the_shape(tmp_path):
-    options = ["train.steps=4000", "split=val", "log.validate_every=0", f"results_dir={tmp_path}"]
+    options = ["train.steps=1500", "split=val", "log.validate_every=0", f"results_dir={tmp_path}"]
     result = run(compose_config(["model=orthorf", "dataset=mnist_shape", *options]))
     assert result.metrics["ari_fg"] > 0.95
     assert result.metrics["mbo_amodal"] > 0.85

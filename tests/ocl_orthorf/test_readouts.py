@@ -1,6 +1,6 @@
 import torch
 
-from ocl_orthorf.readout import axes, ground
+from ocl_orthorf.readout import Readout, axes, ground
 from ocl_orthorf.readout.pieces import bridged_masks, split_into_pieces
 from ocl_orthorf.readout.views import agreed_objects, view_shifts
 
@@ -48,8 +48,8 @@ def test_the_papers_rule_drops_flat_components_and_cuts_at_a_tenth():
 
 def test_objects_stand_out_whether_darker_or_brighter():
     image = (0.5 + 0.3 * (LABELS == 1) - 0.3 * POST)[:, None]
-    assert (ground.foreground(image, 0.1) == (LABELS > 0)).all()
-    assert ground.foreground(image, None).all()
+    assert (ground.foreground(image, Readout()) == (LABELS > 0)).all()
+    assert ground.foreground(image, Readout(foreground_margin=None)).all()
 
 
 def test_features_average_only_the_channels_that_have_a_direction():

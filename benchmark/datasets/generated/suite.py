@@ -50,7 +50,7 @@ class Outlines(Family):
         amodal = _scattered(
             random, count, (taxi >= 4) & (taxi <= 6), cross, np.isin(octagon, [5, 6])
         )
-        return amodal.any(1), sprites.overlap_labels(amodal), amodal
+        return amodal.max(1), sprites.overlap_labels(amodal), amodal
 
 
 class ShadedOutlines(Family):
@@ -120,7 +120,7 @@ class VariableShapes(Family):
         ring = abs(np.hypot(_ROWS - rows[0], _COLUMNS - columns[0]) - radius) <= 1.1
         along = (_ROWS - rows[1] + 1j * (_COLUMNS - columns[1])) * np.exp(1j * angle)
         amodal = np.stack([ring, (abs(along.real) <= reach) & (abs(along.imag) <= 1.5)], 1)
-        return amodal.any(1), sprites.overlap_labels(amodal), amodal
+        return amodal.max(1), sprites.overlap_labels(amodal), amodal
 
 
 class TexturedGround(Family):

@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from importlib.resources import files
+from itertools import product
 
 import pytest
 import torch
@@ -19,7 +20,8 @@ from ocl_orthorf import create_model
 from ocl_orthorf.options import parse
 
 MODEL_FILES = files("ocl_orthorf_configs") / "model"
-ROTATING = ["orthorf", "rf", "cae"]
+GUIDED = ["orthorf", "rf"]
+ROTATING = [*GUIDED, "cae"]
 NAMES = [*ROTATING, "slot_attention", "akorn", "itrsa", "dbm", "ae", "kmeans", "histogram"]
 MNIST = ["mnist_shape", "mnist_shape_full"]
 FOUR_SHAPES = ["four_shapes", "four_shapes_rgb", "four_shapes_rgbd"]
@@ -36,6 +38,8 @@ def training(steps, batch_size, rate, warmup_steps, schedule="constant", clip_no
         "train.schedule": schedule,
         "train.clip_norm": clip_norm,
         "train.weight_decay": 0,
+        "train.levelling": "none",
+        "train.restarts": 0,
         "train.optimiser": "adamw",
     }
 
@@ -56,6 +60,9 @@ def orthorf(steps, warmup_steps, width, components, gram_weight, architecture="s
         gram_warmup=None,
         balance_weight=0,
         purity_weight=0,
+        collage_weight=0,
+        tone_weight=0,
+        by_colour=False,
         readout="paper_threshold",
         split_pieces=False,
         **PLAIN_OUTPUT,
@@ -123,13 +130,14 @@ def test_paper_recipe_holds_the_published_settings(model, datasets, published):
         assert {key: config[key] for key in published} == published, dataset
 
 
-@pytest.mark.parametrize("recipe", ["fast", "paper"])
-@pytest.mark.parametrize("model", NAMES)
+@pytest.mark.parametrize(
+    ("model", "recipe"), [*product(NAMES, ["fast", "paper"]), *product(GUIDED, ["emergent"])]
+)
 def test_every_pair_takes_a_step_and_is_scored(model, recipe):
     tried = []
     for name, config in configs(model, recipe).items():
         dataset, section = tiny_dataset(name), dict(config["model"])
-        settings = TrainSettings(**config["train"] | {"batch_size": 2, "compile": False})
+        settings = parse(TrainSettings, config["train"] | {"batch_size": 2, "compile": False})
         problem = (section.pop("name"), dataset.image_shape, dataset.num_objects)
         if (problem, section) in tried:
             continue
@@ -146,7 +154,7 @@ def test_every_pair_takes_a_step_and_is_scored(model, recipe):
 
 
 def warmups(*overrides):
-    config = compose_config(overrides)
+    config = compose_config(["recipe=emergent", *overrides])
     names = ("competition_warmup", "gram_warmup")
     return config["train"]["warmup_steps"], *(config["model"].get(name) for name in names)
 
@@ -190,4 +198,4 @@ def test_a_copied_model_file_keeps_its_recipe_and_one_without_says_so(tmp_path):
 def test_recipes_name_only_datasets_that_exist(model):
     recipes = yaml.safe_load((MODEL_FILES / f"{model}.yaml").read_text())["recipes"]
     named = {name for each in recipes.values() for e in each for name in e.get("datasets", ())}
-    assert set(recipes) == {"fast", "paper"} and named <= set(list_datasets())
+    assert set(recipes) - {"emergent"} == {"fast", "paper"} and named <= set(list_datasets())

@@ -21,7 +21,7 @@ def test_a_perfect_model():
     scored = evaluate(Oracle(), SPLIT)
     assert scored.metrics == dict.fromkeys(scored.metrics, 1) | {"mse": 1 / 64, "mask_count": 2}
     assert scored.images == 50
-    assert not scored.collapsed
+    assert not scored.diagnosis.flags
     assert evaluate(Oracle(), SPLIT, "paper").metrics == scored.metrics
     assert evaluate(Oracle(), SPLIT, limit=7).images == 7
 
@@ -67,9 +67,9 @@ def test_without_labels_only_the_mse_is_given_and_a_collapse_is_still_seen():
     unlabelled = Split(SPLIT.images)
     healthy, collapsed = evaluate(Oracle(), unlabelled, "paper"), evaluate(Collapsed(), unlabelled)
     assert {name for name, value in healthy.metrics.items() if value is not None} == {"mse"}
-    assert not healthy.collapsed
-    assert (collapsed.collapsed, collapsed.objects_found) == (True, 1)
-    assert not evaluate(Collapsed(num_objects=1), unlabelled).collapsed
+    assert not healthy.diagnosis.flags
+    assert (collapsed.diagnosis.flags, collapsed.diagnosis.objects_found) == (["collapsed"], 1)
+    assert not evaluate(Collapsed(num_objects=1), unlabelled).diagnosis.flags
 
 
 @pytest.mark.parametrize(("noise", "collapsed"), [(0.01, True), (1, False)])
@@ -81,7 +81,7 @@ def test_clusters_of_noise_do_not_hide_a_collapse(noise, collapsed):
             labels = kmeans(features.flatten(2).mT, 3).view_as(images[:, 0])
             return Segmentation(labels, features=features, clusters=3)
 
-    assert evaluate(OneDirection(), SPLIT).collapsed == collapsed
+    assert ("collapsed" in evaluate(OneDirection(), SPLIT).diagnosis.flags) == collapsed
 
 
 def test_a_model_without_masks_gets_only_the_mse():
@@ -89,7 +89,7 @@ def test_a_model_without_masks_gets_only_the_mse():
     model.readout = "none"
     scored = evaluate(model, SPLIT)
     assert {name for name, value in scored.metrics.items() if value is not None} == {"mse"}
-    assert not scored.collapsed
+    assert not scored.diagnosis.flags
 
 
 def test_bad_input_is_named():
@@ -150,5 +150,5 @@ def test_one_crowded_image_does_not_make_a_perfect_model_collapsed(labelled):
     labels[0, :9, :9] = np.arange(1, 10)
     images = ((labels > 0) * (labels + 10) / 20)[:, None].astype("f4")
     split = Split(images, labels if labelled else None)
-    assert not evaluate(ReadsGreys(num_objects=9), split).collapsed
-    assert evaluate(Collapsed(num_objects=9), split).collapsed
+    assert not evaluate(ReadsGreys(num_objects=9), split).diagnosis.flags
+    assert evaluate(Collapsed(num_objects=9), split).diagnosis.flags

@@ -45,7 +45,7 @@ def library():
 
 def our_scores(options, weights, prefix, split):
     """Our evaluation of the weights that a host trained."""
-    config = compose_config(options)
+    config = compose_config(["recipe=emergent", *options])
     dataset = build_dataset(config["dataset"])
     model = build_model(config, dataset.image_shape, dataset.num_objects)
     own = {key.removeprefix(prefix): value for key, value in weights.items() if prefix in key}

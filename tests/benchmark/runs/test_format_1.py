@@ -24,7 +24,11 @@ STORED = TESTS / "support/format_1"
 COMMON = "dataset=two_shapes dataset.limit=12 device=cpu train.steps=40 train.batch_size=4"
 COMMON += " train.warmup_steps=5 train.precision=float32"
 ORTHORF = "model.width=2 model.competition_warmup=[5,20] model.gram_warmup=[20,38]"
-COMMANDS = {"orthorf": ORTHORF, "cae": "model=cae model.width=2", "kmeans": "model=kmeans"}
+# The changelog's upgrade step.
+AS_RELEASED = " recipe=emergent train.levelling=none train.restarts=0 model.ground_rule=median"
+ORTHORF += AS_RELEASED
+CAE = "model=cae model.width=2" + AS_RELEASED
+COMMANDS = {"orthorf": ORTHORF, "cae": CAE, "kmeans": "model=kmeans"}
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +73,7 @@ def test_its_command_finds_it_and_new_seeds_join_its_row(name, capsys):
 
 def test_a_run_with_a_retired_option_is_not_taken_for_one_without():
     copied("orthorf_gate_shift")
-    assert main([*COMMON.split(), *ORTHORF.split()]) == 0
+    assert main([*COMMON.split(), *ORTHORF.split(), "recipe=fast", "scenes=other"]) == 0
     assert len(run_folders()) == 2
     assert sum("gate_shift=2" in row["settings"] for row in csv_rows("results")) == 1
 

@@ -9,7 +9,7 @@ from benchmark.configuration import RunConfig, compose_config
 from benchmark.evaluation import evaluate
 from benchmark.run import main, run
 from benchmark.specs import TrainingSpec
-from benchmark.training import features
+from benchmark.training import inputs
 from ocl_orthorf import ObjectCentricModel, Segmentation, UserError, load_model
 from ocl_orthorf.backbone import Backbone, FeatureModel
 from ocl_orthorf.checkpoint import read_checkpoint
@@ -42,7 +42,7 @@ def test_cached_features_are_those_that_scoring_sees(quick):
     config = compose_config([*quick, *TINY, "backbone.name=test_resnet"])
     backbone = Backbone(**config["backbone"])
     model = FeatureModel((1, 8, 8), backbone, Quarters(backbone.feature_shape, 3)).train()
-    cached = features.training_inputs(model, TrainingSpec.of(parse(RunConfig, config)))
+    cached = inputs.training_inputs(model, TrainingSpec.of(parse(RunConfig, config)))
     last = Bars().split("train").batch(slice(-1, None)).images
     assert cached.labels is None
     torch.testing.assert_close(

@@ -1,9 +1,10 @@
-"""What a model trains on: the images, or a backbone's features of them, computed only once."""
+"""What a model trains on: the images, levelled images or a backbone's features, made only once."""
 
 from collections.abc import Iterator
 
 from benchmark.datasets import Split
 from benchmark.datasets.cache import cached_split
+from benchmark.datasets.levelled import levelled_images
 from benchmark.specs import TrainingSpec
 from ocl_orthorf.backbone import Backbone, FeatureModel
 from ocl_orthorf.errors import UserError
@@ -14,10 +15,9 @@ _BATCH_SIZE = 32
 
 def training_inputs(model: ObjectCentricModel, spec: TrainingSpec) -> Split:
     """The train split without labels. Features are float16 and memory-mapped."""
-    images = Split(spec.data.split("train").images)
     if not isinstance(model, FeatureModel):
-        return images
-    key = [spec.dataset, spec.backbone]
+        return levelled_images(spec.data, spec.train.levelling)
+    images, key = Split(spec.data.split("train").images), [spec.dataset, spec.backbone]
     stamp = f"{spec.data.split_digest('train')}-{model.backbone.digest}"
     return cached_split("features", key, stamp, lambda: _features(model.backbone, images)).split
 
