@@ -43,11 +43,11 @@ recipes:
         tone_weight: 1.0
         readout: layers
         by_colour: true
-        layer_threshold: 0.5
-        amodal_threshold: 0.5
+        layer_threshold: 0.4
+        amodal_threshold: 0.4
         foreground_margin: null
       train:
-        steps: 3000
+        steps: 4000
         batch_size: 8
         optimiser: muon
         learning_rate: 1e-2

@@ -20,7 +20,7 @@ _IDLE_LAYER_FRACTION = 0.15
 # The logit of an axis at its peak, against which a pixel's colour is weighed.
 _SURENESS = 12.0
 # A blurred edge between two layers has the colour of a third, so there colour counts for less.
-_LAYER_SURENESS = 20.0
+_LAYER_SURENESS, _LAYER_SPREAD = 20.0, 0.1
 
 
 class Axes(NamedTuple):
@@ -40,7 +40,7 @@ def read_axes(
         logits = layer_logits(axes.raw, readout.layer_threshold)
         # Class 0 is the substrate, unless the foreground is known.
         first = int(known is not None)
-        labels = (by_colour(logits[first:], images, foreground) + first) * foreground
+        labels = (by_colour(logits[first:], images, foreground, _LAYER_SPREAD) + first) * foreground
     elif readout.method == "layers":
         labels = topmost_layer(axes.raw, readout.layer_threshold, known)
     elif readout.method == "threshold" and readout.by_colour:
