@@ -7,9 +7,9 @@ from benchmark.datasets import Dataset
 from benchmark.datasets.levelled import levelled_images
 from ocl_orthorf.arrays import spread_sample
 from ocl_orthorf.collage import Collage
-from ocl_orthorf.levelling import fit_ground, level
+from ocl_orthorf.levelling import fit_ground
 from ocl_orthorf.options import parse
-from ocl_orthorf.tones import find_tones
+from ocl_orthorf.tones import are_layers
 
 DESCRIPTIONS: dict[str, str] = {
     "kinds": "one object of each kind on a plain ground",
@@ -24,7 +24,7 @@ def survey(data: Dataset, num_objects: int) -> Scenes:
     if fit_ground(images).is_plain().float().mean() > 0.5:
         collage = Collage.of(levelled_images(data, "ground").images, num_objects)
         return "kinds" if isinstance(collage, Collage) else "ground"
-    return "layers" if find_tones(level(images, "range").images, num_objects)[1] else "other"
+    return "layers" if are_layers(images, num_objects) else "other"
 
 
 def settled(config: RunConfig, data: Dataset) -> RunConfig:

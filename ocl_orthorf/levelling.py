@@ -54,33 +54,43 @@ def border_of(maps: Tensor) -> Tensor:
 
 @torch.no_grad()
 def fit_ground(images: Tensor) -> Ground:
-    """A quadratic surface under images [B, C, H, W], by Tukey's biweight.
-
-    It starts from the border, since objects may cover most of the rest. A ground of one exact
-    value comes out exactly, so white on black is left as it is.
-    """
-    with torch.autocast(images.device.type, enabled=False):
-        terms = _quadratic_terms(images)
-        few, few_terms = _sampled(images), _sampled(terms)
-        weights = few.new_zeros(*few.shape[:2], len(terms))
-        weights[..., 1], weights[..., 2] = _slope(few), _slope(few.mT)
-        level = (border_of(few) - weights @ border_of(few_terms)).median(2).values[..., None, None]
-        few = few - level
-
-        def sigma() -> Tensor:
-            residuals = border_of(few) - weights @ border_of(few_terms)
-            return _SIGMA_PER_MAD * residuals.abs().median(2, keepdim=True).values
-
-        on_border = border_of(few), border_of(few_terms)
-        everywhere = few.flatten(2), few_terms.flatten(1)
-        for values, basis in [on_border] * _BORDER_ROUNDS + [everywhere] * _IMAGE_ROUNDS:
-            weights = _refitted(values, basis, weights, sigma())
-        surface = level + (weights @ terms.flatten(1)).view_as(images)
+    """Under images [B, C, H, W]. A ground of one exact value comes out exactly."""
+    images = images.to(torch.promote_types(images.dtype, torch.float32))
+    border = border_of(images)
+    usual = border.median(2, keepdim=True).values
+    uneven = (border == usual).all(1).float().mean(1) < _PLAIN_BORDER_SHARE
+    surface, noise = usual[..., None].expand_as(images), images.new_zeros(len(images))
+    if uneven.any():
+        surface = surface.clone()
+        with torch.autocast(images.device.type, enabled=False):
+            surface[uneven], noise[uneven] = _fitted_surface(images[uneven])
     distance = images - surface
     furthest = distance.abs().amax(1).flatten(1)
     peak = furthest.topk(math.ceil(_PEAK_SHARE * furthest.shape[1])).values[:, -1]
-    noise = _NOISE_SIGMAS * sigma().amax(1)
     return Ground(surface, distance, noise.view(-1, 1, 1, 1), peak.view(-1, 1, 1, 1))
+
+
+def _fitted_surface(images: Tensor) -> tuple[Tensor, Tensor]:
+    """A quadratic [B, C, H, W] by Tukey's biweight, and how far noise reaches from it [B].
+
+    It starts from the border, since objects may cover most of the rest.
+    """
+    terms = _quadratic_terms(images)
+    few, few_terms = _sampled(images), _sampled(terms)
+    weights = few.new_zeros(*few.shape[:2], len(terms))
+    weights[..., 1], weights[..., 2] = _slope(few), _slope(few.mT)
+    offset = (border_of(few) - weights @ border_of(few_terms)).median(2).values[..., None, None]
+    on_border = border_of(few - offset), border_of(few_terms)
+    everywhere = (few - offset).flatten(2), few_terms.flatten(1)
+
+    def sigma() -> Tensor:
+        residuals = on_border[0] - weights @ on_border[1]
+        return _SIGMA_PER_MAD * residuals.abs().median(2, keepdim=True).values
+
+    for values, basis in [on_border] * _BORDER_ROUNDS + [everywhere] * _IMAGE_ROUNDS:
+        weights = _refitted(values, basis, weights, sigma())
+    surface = offset + (weights @ terms.flatten(1)).view_as(images)
+    return surface, _NOISE_SIGMAS * sigma().amax((1, 2))
 
 
 def _slope(images: Tensor) -> Tensor | float:
@@ -139,7 +149,9 @@ def level(images: Tensor, levelling: Levelling) -> Levelled:
     if levelling == "ground":
         ground = fit_ground(images)
         side = torch.ones_like(images).masked_fill(ground.distance < 0, -1)
-        return Levelled(ground.contrast(), ground.surface, side * (ground.span + ground.noise))
+        return Levelled(
+            ground.contrast().to(images.dtype), ground.surface, side * (ground.span + ground.noise)
+        )
     values = images.flatten(1)
     count = math.ceil(_CLIPPED_SHARE * values.shape[1])
     low, high = (

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.fft import irfft2, rfft2
 
 from ocl_orthorf.clustering import kmeans
+from ocl_orthorf.levelling import level
 
 _FLAT_SHARE = 0.3
-_MOST_POINTS = 2**14
+_MOST_POINTS, _MOST_LAYERS = 2**14, 16
 # Of the least gap between tones. Evenly spread values have 0.25.
 _MOST_SPREAD = 0.2
 _WINDOW_WEIGHT = 10.0
@@ -32,7 +33,7 @@ class Tones(nn.Module):
     def __init__(self, images: Tensor, count: int) -> None:
         """From images [B, C, H, W] of `count` layers."""
         super().__init__()
-        self.register_buffer("tones", find_tones(images, count)[0], persistent=False)
+        self.register_buffer("tones", _find_tones(images, count)[0], persistent=False)
         self.register_buffer("repeats", _repeats(*self.seen(images)), persistent=False)
 
     def seen(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,7 +61,12 @@ def _convolved(maps: Tensor, spectrum: Tensor) -> Tensor:
     return irfft2(rfft2(maps, padded) * spectrum, padded)[..., :height, :width]
 
 
-def find_tones(images: Tensor, count: int) -> tuple[Tensor, bool]:
+def are_layers(images: Tensor, count: int) -> bool:
+    """Whether images [B, C, H, W], at any exposure, keep to `count` + 1 distinct tones."""
+    return count <= _MOST_LAYERS and _find_tones(level(images, "range").images, count)[1]
+
+
+def _find_tones(images: Tensor, count: int) -> tuple[Tensor, bool]:
     """[count + 1, C] from dark to bright, and whether images [B, C, H, W] really keep to them."""
     means, flat = flat_windows(images)
     points = means.movedim(1, -1)[flat][:: int(flat.sum()) // _MOST_POINTS + 1]

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmark.datasets.base import Dataset, Split
-from benchmark.datasets.cache import CachedDataset, cached_split
+from benchmark.datasets.cache import cached_split
 from ocl_orthorf import levelling
 from ocl_orthorf.formats import Levelling
 
 
 def levelled_images(data: Dataset, how: Levelling) -> Split:
-    """Of the train split. They are cached if the dataset is."""
+    """Of the train split. They go to the cache if the images are on disk too."""
     split = Split(data.split("train").images)
     if how == "none":
         return split
-    if not isinstance(data, CachedDataset):
+    if not isinstance(split.images, np.memmap):
         return Split(np.concatenate([each.images for each in _levelled(split, how)]))
     stamp = hashlib.sha256(Path(levelling.__file__).read_bytes()).hexdigest()
     key = [data.split_digest("train"), how]

@@ -10,8 +10,8 @@ from torch import Tensor
 from benchmark.evaluation import symptoms
 from benchmark.metrics.scores import renumbered
 from ocl_orthorf.interface import Segmentation
-from ocl_orthorf.levelling import fit_ground, level
-from ocl_orthorf.tones import find_tones
+from ocl_orthorf.levelling import fit_ground
+from ocl_orthorf.tones import are_layers
 
 LIMITS = {
     "joined": 0.15,
@@ -83,8 +83,7 @@ class Examination:
         sums["strays"] = symptoms.strays(segments, islands > 0)
         sums["specks"] = symptoms.specks(segments, seen)
         if self._layered is None:
-            few = level(images[:_IMAGES_FOR_TONES], "range").images
-            self._layered = not plain.all() and find_tones(few, self._most)[1]
+            self._layered = not plain.all() and are_layers(images[:_IMAGES_FOR_TONES], self._most)
         if self._layered:
             sums["mixed"] = symptoms.mixed_tones(segments, images)
         for name, pair in sums.items():

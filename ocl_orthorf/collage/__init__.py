@@ -26,9 +26,11 @@ class Collage(nn.Module):
     @classmethod
     def of(cls, images: np.ndarray, count: int) -> "Collage | str":
         """From images [N, C, H, W] on black, with `count` objects. Or else, why there is none."""
-        from ocl_orthorf.collage.cutouts import lone_objects
+        from ocl_orthorf.collage.cutouts import lone_objects, room_for_scenes
         from ocl_orthorf.collage.kinds import sort_into_kinds
 
+        if room_for_scenes(images, count) < _FEWEST_SCENES:
+            return f"{count} objects at this image size would take too much memory"
         scenes = lone_objects(np.asarray(images), count)
         if len(scenes) < _FEWEST_SCENES:
             return f"only {len(scenes)} images show {count} objects apart"

@@ -6,8 +6,12 @@ from scipy import ndimage
 _MARGIN = 0.1
 # Of the average object. A smaller island is noise, or a broken stroke.
 _LEAST_AREA = 0.25
-_MOST_SCENES, _MOST_VALUES = 256, 2**25
+_MOST_SCENES, _MOST_OBJECTS, _MOST_VALUES = 256, 1024, 2**25
 _MOST_SEARCHED = 50_000
+
+
+def room_for_scenes(images: np.ndarray, count: int) -> int:
+    return min(_MOST_SCENES, _MOST_OBJECTS // count, _MOST_VALUES // (count * images[0].size))
 
 
 def lone_objects(images: np.ndarray, count: int) -> list[np.ndarray]:
@@ -32,6 +36,6 @@ def lone_objects(images: np.ndarray, count: int) -> list[np.ndarray]:
             cut = image[:, *boxes[index]] * (islands[boxes[index]] == index + 1)
             frame[:, : cut.shape[1], : cut.shape[2]] = cut / white
         scenes.append(scene)
-        if len(scenes) >= min(_MOST_SCENES, _MOST_VALUES // scene.size):
+        if len(scenes) >= room_for_scenes(images, count):
             break
     return scenes

@@ -7,7 +7,7 @@ from benchmark.metrics import score
 from ocl_orthorf import UserError, create_model
 from ocl_orthorf.collage import Collage
 from ocl_orthorf.readout.colours import by_colour
-from ocl_orthorf.tones import Tones, find_tones
+from ocl_orthorf.tones import Tones, are_layers
 
 
 def split(name, limit):
@@ -42,6 +42,7 @@ def test_a_kind_may_vary_and_take_several_shapes():
 
 def test_it_says_why_there_are_no_collages():
     assert "apart" in Collage.of(np.ones((50, 1, 8, 8), "f4"), 2)
+    assert "memory" in Collage.of(np.ones((2, 1, 512, 512), "f4"), 400)
     twins = np.zeros((60, 1, 8, 8), "f4")
     twins[:, :, :2, :2] = twins[:, :, 5:7, 5:7] = 1
     assert "kinds" in Collage.of(twins, 2)
@@ -78,8 +79,8 @@ def test_tones_find_the_layers_and_know_when_there_are_none():
     found = tones(images)[0].transpose(0, 1) > 0.5
     overlaps = (found & whole).sum((0, 2, 3)) / (found | whole).sum((0, 2, 3))
     assert overlaps.min() > 0.75 and overlaps.mean() > 0.9
-    assert find_tones(split("sem_noisy", 16).batch(slice(None)).images, 4)[1]
-    assert not find_tones(torch.linspace(0, 1, 64).expand(4, 1, 64, 64), 4)[1]
+    assert are_layers(split("sem_noisy", 16).batch(slice(None)).images, 4)
+    assert not are_layers(torch.linspace(0, 1, 64).expand(4, 1, 64, 64), 4)
 
 
 def test_colour_mends_a_misplaced_edge_and_leaves_white_objects_alone():

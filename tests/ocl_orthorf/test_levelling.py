@@ -86,3 +86,13 @@ def test_a_blank_image_of_any_size_holds_nothing(shape, value):
 
 def test_noise_alone_is_not_blown_up_into_objects():
     assert level(0.5 + 0.05 * NOISE, "ground").images.mean() < 0.002
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+def test_an_image_is_levelled_by_itself_in_any_precision(dtype):
+    clean = scenes().images[:4]
+    mixed = torch.cat([clean, EXPOSURES["shaded"](clean)]).to(dtype)
+    together = level(mixed, "ground").images
+    alone = torch.cat([level(each[None], "ground").images for each in mixed])
+    assert together.dtype == dtype
+    torch.testing.assert_close(together, alone)

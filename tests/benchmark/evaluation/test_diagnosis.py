@@ -72,3 +72,8 @@ def test_the_batches_do_not_matter():
     images, truth, count = scenes("outlines")
     whole, parts = (diagnose(images, (truth + ROWS // 4) % 3, count, size) for size in (300, 7))
     assert parts.measures == pytest.approx(whole.measures, abs=1e-5)
+
+
+def test_layers_that_share_a_mask_are_seen_by_their_tones():
+    images, truth, count = scenes("sem_noisy")
+    assert diagnose(images, truth.clamp(min=2), count).flags == ["collapsed"]
