@@ -27,8 +27,9 @@ def check(overrides: Sequence[str]) -> int:
     if not dataset_findings:
         dataset = build_dataset(config["dataset"])
         model_class = import_class(config["model"].get("_target_"))
+        problem = dataset.image_shape, dataset.num_objects
         reports["model"] = check_model(
-            lambda: build_model(config, dataset.image_shape, dataset.num_objects, model_class)
+            lambda: build_model(config, *problem, model_class, trains_on_levelled=True)
         )
     for kind, findings in reports.items():
         faulty = any(finding.is_fault for finding in findings)

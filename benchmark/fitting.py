@@ -69,7 +69,7 @@ def fit(
         with Tracker() as tracker:
             folder = experiment.folder
             folder.is_kept = "results_dir" in values
-            run = train(experiment.training, folder, config, tracker)
+            run = train(experiment.training, folder, experiment.config, tracker)
             tracker.succeeded = True
     # The same training may have been stored with another read-out.
     stored = run.checkpoint.config | {"model": experiment.training.model}

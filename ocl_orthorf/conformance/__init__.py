@@ -115,6 +115,7 @@ def _scenes(image_shape: tuple[int, int, int]) -> Tensor:
 
 def _training_output(trial: _Trial) -> Iterator[Finding]:
     """The training pass, tried on 4 images and on 3,"""
+    trial.model.prepare(trial.images.clone().numpy())
     trial.model.train().set_progress(torch.tensor(0))
     faults: list[str] = []
     for images in (trial.images, trial.images[:3]):
@@ -256,7 +257,9 @@ def _saving(trial: _Trial) -> Iterator[Finding]:
 def _other_device(trial: _Trial) -> Iterator[Finding]:
     """Moving the model to another device"""
     # Tensors without data stand in for a GPU. They cannot do all that one can.
-    moved = trial.build().to("meta").train()
+    moved = trial.build()
+    moved.prepare(trial.images.clone().numpy())
+    moved = moved.to("meta").train()
     try:
         moved(trial.images.to("meta"))
     except Exception as error:
