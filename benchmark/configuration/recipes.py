@@ -26,6 +26,10 @@ class Entry(Options):
     dataset: Section | None = None
     train: Section | None = None
 
+    @property
+    def is_for_all(self) -> bool:
+        return self.datasets is None and self.scenes is None
+
 
 class Recipes(Options):
     """The part of a model's YAML file that is not options."""
@@ -39,14 +43,22 @@ class Recipes(Options):
 
 
 def recipe_settings(
-    loader: ConfigLoader, recipes: Recipes, model: str, recipe: str, dataset: str, scenes: Seen
+    loader: ConfigLoader,
+    recipes: Recipes,
+    model: str,
+    recipe: str,
+    dataset: str,
+    scenes: Seen,
+    general: Config | None = None,
 ) -> Config | None:
     """None if the model has no such recipe.
 
     A file in `model_recipe/` replaces the entries for all datasets, one in `pair_recipe/` the rest.
+    general: such a file of the recipe that borrows this one.
     """
     entries = (recipes.recipes or {}).get(recipe)
-    general = load_file(loader, "model_recipe", f"{recipe}/{model}")
+    if general is None:
+        general = load_file(loader, "model_recipe", f"{recipe}/{model}")
     special = load_file(loader, "pair_recipe", f"{recipe}/{model}-{dataset}")
     if entries is None and general is None and special is None:
         return None
@@ -55,22 +67,20 @@ def recipe_settings(
     for entry in entries or ():
         by_name = special is None and dataset in (entry.datasets or ())
         by_scenes = not named and scenes in (entry.scenes or ())
-        if by_name or (general is None and (by_scenes or entry.datasets is entry.scenes is None)):
-            layers = _applied(entry, layers, loader, dataset, scenes)
+        if not by_name and (general is not None or not (by_scenes or entry.is_for_all)):
+            continue
+        if entry.like is not None:
+            lender, _, its_recipe = entry.like.partition("/")
+            theirs = Recipes.of(built_in_model_file(lender))
+            borrowed = recipe_settings(loader, theirs, lender, its_recipe, dataset, scenes, general)
+            if borrowed is None:
+                raise UserError(
+                    f"like: {entry.like} names no built-in model/recipe, as cae/paper does"
+                )
+            layers = [borrowed]
+        layers.append(entry.model_dump(include={"model", "dataset", "train"}, exclude_none=True))
     merged: Any = OmegaConf.to_container(OmegaConf.merge(*layers, special or {}))
     return merged
-
-
-def _applied(
-    entry: Entry, layers: list[Config], loader: ConfigLoader, dataset: str, scenes: Seen
-) -> list[Config]:
-    if entry.like is not None:
-        model, _, recipe = entry.like.partition("/")
-        recipes = Recipes.of(built_in_model_file(model))
-        if (borrowed := recipe_settings(loader, recipes, model, recipe, dataset, scenes)) is None:
-            raise UserError(f"like: {entry.like} names no built-in model/recipe, as cae/paper does")
-        layers = [borrowed]
-    return [*layers, entry.model_dump(include={"model", "dataset", "train"}, exclude_none=True)]
 
 
 def shortened(settings: Config, scaled: tuple[str, ...], steps: object) -> Config:

@@ -8,7 +8,8 @@ from benchmark.leaderboard.pooling import OUTCOMES, Row, Table
 
 _DEFAULT_RECIPE = "fast"
 # These move scores whatever the model, so a row names them even where no other row differs.
-_POST_PROCESSING = ("foreground_margin", "split_pieces", "views", "piece_rules")
+_POST_PROCESSING = ("foreground_margin", "by_colour", "split_pieces", "views", "piece_rules")
+_GUIDES = ("collage_weight", "tone_weight")
 Settings = dict[str, str]
 
 
@@ -78,9 +79,10 @@ def _row_differences(rows: list[Row]) -> list[list[str]]:
 
 
 def _always_named(row: Row) -> list[str]:
-    """Its read-out's extras, what the user changed in the recipe, and changes made for scoring."""
+    """Its guide, its read-out's extras, and what the user changed to train or to score it."""
     result = row.sample
     extras = [key for key in _POST_PROCESSING if result.readout_options.get(key) is not None]
+    extras += [key for key in _GUIDES if result.config.get("model", {}).get(key)]
     method = ["readout"] if "readout" in result.readout_options else []
     adjusted = [f"scoring.{key}" for key in result.adjusted]
     return [*(f"model.{key}" for key in method + extras), *result.changed, *adjusted]

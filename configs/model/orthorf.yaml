@@ -8,10 +8,9 @@ recipes:
       model: {positive_output: true, competition_warmup: [600, 1800]}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
     - scenes: [ground, other, features]
-      datasets: [four_shapes, shapes]
+      datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes]
       like: orthorf/emergent
     - scenes: [kinds]
-      datasets: [mnist_shape, mnist_shape_full]
       model:
         width: 32
         spare_components: 0

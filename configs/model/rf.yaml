@@ -7,10 +7,9 @@ recipes:
       model: {components: 6, architecture: standard, foreground_margin: 0.1}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
     - scenes: [ground, layers, other, features]
-      datasets: [four_shapes, shapes, sem, sem_noisy]
+      datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes, sem, sem_noisy]
       like: rf/emergent
     - scenes: [kinds]
-      datasets: [mnist_shape, mnist_shape_full]
       model:
         components: null
         spare_components: 0

@@ -10,11 +10,18 @@ from ocl_orthorf.checkpoint import SHIPPED_WEIGHTS
 
 
 def test_training_separates_the_digit_from_the_shape(tmp_path):
-    options = ["train.steps=1500", "split=val", "log.validate_every=0", f"results_dir={tmp_path}"]
+    options = ["train.steps=4000", "split=val", "log.validate_every=0", f"results_dir={tmp_path}"]
     result = run(compose_config(["model=orthorf", "dataset=mnist_shape", *options]))
     assert result.metrics["ari_fg"] > 0.95
     assert result.metrics["mbo_amodal"] > 0.85
     assert result.metrics["overlap_recall"] > 0.6
+    assert not result.flags
+
+
+def test_the_default_recipe_separates_dark_outlines_on_a_shaded_ground(tmp_path):
+    options = ["dataset=shaded_outlines", "dataset.limit=2000", "train.steps=450", "split=val"]
+    result = run(compose_config([*options, "log.validate_every=0", f"results_dir={tmp_path}"]))
+    assert result.metrics["ari_fg"] > 0.9 and result.metrics["mbo_amodal"] > 0.8
     assert not result.flags
 
 

@@ -183,6 +183,15 @@ def test_an_experiments_length_scales_the_recipe_but_not_its_own_warm_up(tmp_pat
     assert warmups(f"config_dir={tmp_path}", "+experiment=short") == (50, [60, 180], [1800, 3000])
 
 
+@pytest.mark.parametrize("dataset", ["mnist_shape", "sem", "outlines"])
+def test_a_users_recipe_file_replaces_the_general_entries_of_a_borrowed_recipe(dataset, tmp_path):
+    (folder := tmp_path / "model_recipe/fast").mkdir(parents=True)
+    (folder / "orthorf.yaml").write_text("# @package _global_\ntrain: {schedule: constant}")
+    train = compose_config([f"config_dir={tmp_path}", f"dataset={dataset}"])["train"]
+    assert (train["schedule"], train["clip_norm"]) == ("constant", None)
+    assert (train["levelling"] == "none") == (dataset == "outlines")
+
+
 def test_a_copied_model_file_keeps_its_recipe_and_one_without_says_so(tmp_path):
     (folder := tmp_path / "model").mkdir()
     (folder / "copy.yaml").write_bytes((MODEL_FILES / "orthorf.yaml").read_bytes())
