@@ -31,6 +31,7 @@ from ocl_orthorf.errors import UserError
 
 _TRAINING_PER_VALIDATION = 50
 _MOST_VALIDATIONS = 50
+_FIRST_VALIDATION_EXCESS = 3
 
 
 class Trainer:
@@ -226,8 +227,12 @@ class Trainer:
         evaluation = evaluate(self.model, scenes, self.config.protocol, limit)
         found, measures, flags = evaluation.diagnosis
         self.validation = {**evaluation.metrics, "objects_found": found, **measures}
-        self.faults = None if found is None else flags
+        # Until its warm-ups are over, a model's masks are not meant to be sound.
+        forming = bool(flags) and self.step.done < self.model.steps_to_warm_up()
+        self.faults = None if found is None else ["still forming"] if forming else flags
         cost = time.perf_counter() - started
+        # The first one also pays for imports.
+        cost /= 1 if self._validate_after_seconds else _FIRST_VALIDATION_EXCESS
         self._validate_after_seconds = self.seconds + _TRAINING_PER_VALIDATION * cost
         self.validated_step = self.step.done
         return self.validation
