@@ -35,6 +35,8 @@ class Tones(nn.Module):
         super().__init__()
         self.register_buffer("tones", _find_tones(images, count)[0], persistent=False)
         self.register_buffer("repeats", _repeats(*self.seen(images)), persistent=False)
+        # The compiler has no code for complex numbers. A decorator would load it at import.
+        self._convolved = torch.compiler.disable(_convolved)
 
     def seen(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Where each layer shows [K, B, H, W], and how far that tells whether it is there."""
@@ -50,11 +52,12 @@ class Tones(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Each whole layer [K, B, H, W] in [0, 1], by a vote of its repeats, and the votes."""
         shows, known = self.seen(images)
-        present, votes = _convolved(torch.stack([known * shows, known]), self.repeats).relu() + 1e-4
+        present, votes = (
+            self._convolved(torch.stack([known * shows, known]), self.repeats).relu() + 1e-4
+        )
         return (present / (votes + 1e-4)).clamp(max=1), votes
 
 
-@torch.compiler.disable  # The compiler has no code for complex numbers.
 def _convolved(maps: Tensor, spectrum: Tensor) -> Tensor:
     height, width = maps.shape[-2:]
     padded = 2 * height, 2 * width

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -90,3 +93,8 @@ def test_colour_mends_a_misplaced_edge_and_leaves_white_objects_alone():
     assert score(truth + 1, logits.argmax(0))["ari_fg"] < 0.6
     assert torch.equal(by_colour(logits, 0.4 + 0.4 * truth[:, None], everywhere), truth)
     assert torch.equal(by_colour(logits, torch.ones(1, 3, 16, 16), everywhere), logits.argmax(0))
+
+
+def test_importing_the_model_does_not_load_the_compiler():
+    code = "import sys, ocl_orthorf.orthorf; sys.exit('torch._dynamo' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
