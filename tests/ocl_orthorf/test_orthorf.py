@@ -19,7 +19,7 @@ def test_training_separates_the_digit_from_the_shape(tmp_path):
 
 
 def test_the_default_recipe_separates_dark_outlines_on_a_shaded_ground(tmp_path):
-    options = ["dataset=shaded_outlines", "dataset.limit=2000", "train.steps=450", "split=val"]
+    options = ["dataset=shaded_outlines", "dataset.limit=2000", "train.steps=900", "split=val"]
     result = run(compose_config([*options, "log.validate_every=0", f"results_dir={tmp_path}"]))
     assert result.metrics["ari_fg"] > 0.9 and result.metrics["mbo_amodal"] > 0.8
     assert not result.flags
