@@ -112,8 +112,8 @@ class _Composer:
             settings_for = partial(recipe_settings, self.loader, recipes, model, recipe, dataset)
             if files.get("backbone") or any(key.startswith("backbone.") for key, _ in self.values):
                 return self._with_recipe(settings_for("features"), recipes)
-            config = self._with_recipe(usual := settings_for("kinds"), recipes)
             others = {scenes: settings_for(scenes) for scenes in get_args(Scenes)}
+            config = self._with_recipe(usual := others.pop("kinds"), recipes)
             by_scenes = {
                 scenes: _changes(config, self._with_recipe(other, recipes))
                 for scenes, other in others.items()

@@ -64,9 +64,9 @@ class Examination:
         weights = torch.where(plain, contrast.sum(1), from_median.sum(1))
         self._found.append(effective_segments(found, weights.flatten(1).double()).cpu())
         if (room := min(_MOST_IMAGES, _MOST_PIXELS // weights[0].numel() + 1) - self._examined) > 0:
-            clustered = found.clusters is not None and found.features is not None
             parts = [images, found.labels.long(), contrast.amax(1) > _CLEAR_CONTRAST, plain]
-            parts += [found.features] if found.features is not None and clustered else []
+            if found.clusters is not None and found.features is not None:
+                parts.append(found.features)
             self._examine(*(each[:room].cpu() for each in parts))
 
     def _examine(
