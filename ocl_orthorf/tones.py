@@ -33,17 +33,14 @@ class Tones(nn.Module):
     def __init__(self, images: Tensor, count: int) -> None:
         """From images [B, C, H, W] of `count` layers."""
         super().__init__()
-        self.register_buffer("tones", _find_tones(images, count)[0], persistent=False)
+        self.register_buffer("tones", find_tones(images, count)[0], persistent=False)
         self.register_buffer("repeats", _repeats(*self.seen(images)), persistent=False)
         # The compiler has no code for complex numbers. A decorator would load it at import.
         self._convolved = torch.compiler.disable(_convolved)
 
     def seen(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Where each layer shows [K, B, H, W], and how far that tells whether it is there."""
-        errors = (images[:, None] - self.tones[..., None, None]).square().sum(2).transpose(0, 1)
-        # A tone must also fit a window near the pixel, which the blend along an edge does not.
-        windows = -_local_max(-_local_mean(errors))
-        topmost = (errors + _WINDOW_WEIGHT * windows).min(0).indices
+        topmost = nearest_tones(images, self.tones)
         layers = torch.arange(len(self.tones), device=images.device)[:, None, None, None]
         shows, hidden = (topmost == layers).float(), (topmost > layers[1:]).float()
         sure = (_local_mean(shows) * shows).sum(0).sqrt()
@@ -58,6 +55,14 @@ class Tones(nn.Module):
         return (present / (votes + 1e-4)).clamp(max=1), votes
 
 
+def nearest_tones(images: Tensor, tones: Tensor) -> Tensor:
+    """Which of the tones [T, C] each pixel of images [B, C, H, W] shows: [B, H, W]."""
+    errors = (images[:, None] - tones[..., None, None]).square().sum(2).transpose(0, 1)
+    # A tone must also fit a window near the pixel, which the blend along an edge does not.
+    windows = -_local_max(-_local_mean(errors))
+    return (errors + _WINDOW_WEIGHT * windows).min(0).indices
+
+
 def _convolved(maps: Tensor, spectrum: Tensor) -> Tensor:
     height, width = maps.shape[-2:]
     padded = 2 * height, 2 * width
@@ -66,10 +71,10 @@ def _convolved(maps: Tensor, spectrum: Tensor) -> Tensor:
 
 def are_layers(images: Tensor, count: int) -> bool:
     """Whether images [B, C, H, W], at any exposure, keep to `count` + 1 distinct tones."""
-    return count <= _MOST_LAYERS and _find_tones(level(images, "range").images, count)[1]
+    return count <= _MOST_LAYERS and find_tones(level(images, "range").images, count)[1]
 
 
-def _find_tones(images: Tensor, count: int) -> tuple[Tensor, bool]:
+def find_tones(images: Tensor, count: int) -> tuple[Tensor, bool]:
     """[count + 1, C] from dark to bright, and whether images [B, C, H, W] really keep to them."""
     means, flat = flat_windows(images)
     points = means.movedim(1, -1)[flat][:: int(flat.sum()) // _MOST_POINTS + 1]

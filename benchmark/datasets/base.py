@@ -35,19 +35,20 @@ class Split:
     images: [N, C, H, W], uint8 or float in [0, 1].
     labels: integers [N, H, W]; 0 is background, -1 ignored or overlap, and objects count from 1.
     amodal: bool [N, M, H, W], the whole extent of each object. Unused masks are empty.
+    classes: integers [N, H, W], the class from 1 of the object at each pixel, or else its label.
     """
 
     images: np.ndarray
     labels: np.ndarray | None = None
     amodal: np.ndarray | None = None
+    classes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.images)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The arrays that this split has, by name."""
-        named = {"images": self.images, "labels": self.labels, "amodal": self.amodal}
-        return {name: array for name, array in named.items() if array is not None}
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def take(self, rows: slice | np.ndarray) -> "Split":
         return Split(**{name: array[rows] for name, array in self.arrays().items()})
@@ -84,8 +85,10 @@ class ContentHash:
         start = f"{name}{like.dtype}{like.shape[1:]}".encode()
         return self._hashes.setdefault(name, hashlib.sha256(start))
 
-    def hexdigest(self) -> str:
-        return hashlib.sha256(b"".join(each.digest() for each in self._hashes.values())).hexdigest()
+    def hexdigest(self, with_classes: bool = False) -> str:
+        """Classes only add scores, so data is the same data with them and without."""
+        parts = [each for name, each in self._hashes.items() if with_classes or name != "classes"]
+        return hashlib.sha256(b"".join(each.digest() for each in parts)).hexdigest()
 
 
 class Dataset(ABC):

@@ -73,10 +73,10 @@ def _open(folder: Path, stamp: str) -> StoredSplit:
     files = tuple(_file_stamp(folder / f"{name}.bin") for name in arrays)
     if manifest.pop("check") != _hash(manifest):
         raise ValueError("damaged")
-    if (files, manifest["digest"]) not in _verified:
-        if _digest_of_files(folder, arrays) != manifest["digest"]:
+    if (files, manifest["whole_digest"]) not in _verified:
+        if _digest_of_files(folder, arrays) != manifest["whole_digest"]:
             raise ValueError("damaged")
-        _verified.add((files, manifest["digest"]))
+        _verified.add((files, manifest["whole_digest"]))
     return StoredSplit(Split(**arrays), manifest["digest"], manifest["highest_label"])
 
 
@@ -90,7 +90,7 @@ def _digest_of_files(folder: Path, arrays: dict[str, np.ndarray]) -> str:
     content = ContentHash()
     with ThreadPoolExecutor() as pool:
         list(pool.map(read, arrays, [content.of_array(*each) for each in arrays.items()]))
-    return content.hexdigest()
+    return content.hexdigest(with_classes=True)
 
 
 def _write(folder: Path, stamp: str, chunks: Iterable[Split]) -> None:
@@ -119,6 +119,7 @@ def _write(folder: Path, stamp: str, chunks: Iterable[Split]) -> None:
         "format_version": FORMAT_VERSION,
         "stamp": stamp,
         "digest": content.hexdigest(),
+        "whole_digest": content.hexdigest(with_classes=True),
         "highest_label": highest_label,
         "arrays": layouts,
     }

@@ -16,6 +16,7 @@ from ocl_orthorf.tones import are_layers
 LIMITS = {
     "joined": 0.15,
     "cut": 0.05,
+    "oversized": 0.25,
     "strays": 0.03,
     "specks": 0.2,
     "by_place": 0.25,
@@ -52,6 +53,8 @@ class Examination:
         self._found: list[Tensor] = []
         self._sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, dtype=torch.float64))
         self._by_place: list[Tensor] = []
+        self._areas: list[Tensor] = []
+        self._lone_areas: list[Tensor] = []
         self._examined = self._plain = 0
         self._layered: bool | None = None
 
@@ -80,6 +83,9 @@ class Examination:
         segments = renumbered(labels.flatten(1))[0].view_as(labels)
         islands, seen = symptoms.islands(clear & plain, self._most), clear | ~plain
         sums = symptoms.pairs_by_island(segments, islands, self._most)
+        self._areas.append(symptoms.areas(segments, clear & plain).flatten())
+        apart = symptoms.areas(islands, islands > 0)[islands.amax((1, 2)) == self._most]
+        self._lone_areas.append(apart[apart > 0])
         sums["strays"] = symptoms.strays(segments, islands > 0)
         sums["specks"] = symptoms.specks(segments, seen)
         if self._layered is None:
@@ -103,7 +109,8 @@ class Examination:
         low = {name for name, value in measures.items() if value is not None} - high
         # Only the fullest image need hold as many objects as the run looks for.
         few = mean < 2**_EXPONENT or found.nan_to_num(0).max().item() < self._most**_EXPONENT
-        merges = "mixed" in high or ("joined" in high and mean < _USUAL_SHARE * self._most)
+        short = mean < _USUAL_SHARE * self._most
+        merges = "mixed" in high or (short and bool({"joined", "oversized"} & high))
         flags = {
             "collapsed": self._most > 1 and (merges or (few and "joined" not in low)),
             "fragmented": "specks" in high or ("strays" in high and not few),
@@ -119,6 +126,9 @@ class Examination:
             means_something = name == "specks" or on_ground != (name == "mixed")
             if means_something and total >= _LEAST_TOTAL[name]:
                 measures[name] = max(0.0, float(count / total))
+        if measures["cut"] is not None:
+            count, total = symptoms.oversized(torch.cat(self._areas), torch.cat(self._lone_areas))
+            measures["oversized"] = count / total
         if self._examined >= _FEWEST_IMAGES_FOR_PLACE:
             rows = max(map(len, self._by_place))
             padded = [F.pad(each, (0, 0, 0, rows - len(each))) for each in self._by_place]

@@ -15,6 +15,7 @@ _LEAST_ISLAND = 0.25
 _BRIDGED_SHARE = 1 / 8  # Of the image's longer side.
 _MOST_SEGMENTS = 32
 _CELLS = 4
+_OVERSIZE = 1.2
 
 
 def islands(foreground: Tensor, most: int) -> Tensor:
@@ -48,6 +49,18 @@ def pairs_by_island(segments: Tensor, parts: Tensor, most: int) -> dict[str, Sum
         "joined": (float((across / (held * (held - 1)))[several].sum()), float(several.sum())),
         "cut": (float((1 - within[apart] / most).sum()), float(apart.sum())),
     }
+
+
+def areas(ids: Tensor, foreground: Tensor) -> Tensor:
+    """[B, M], the foreground pixels of each of the ids [B, H, W]."""
+    counts = torch.zeros(len(ids), int(ids.max()) + 1)
+    return counts.scatter_add_(1, ids.flatten(1), foreground.flatten(1).float())
+
+
+def oversized(segments: Tensor, lone_objects: Tensor) -> Sums:
+    """Pixels in segments that are clearly larger than an object, from the areas of both."""
+    largest = _OVERSIZE * lone_objects.quantile(0.95)
+    return float(segments[segments > largest].sum()), float(segments.sum())
 
 
 def strays(segments: Tensor, foreground: Tensor) -> Sums:

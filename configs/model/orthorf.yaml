@@ -42,7 +42,7 @@ recipes:
         tone_weight: 1.0
         readout: layers
         by_colour: true
-        layer_threshold: 0.4
+        layer_threshold: 0.44
         amodal_threshold: 0.4
         foreground_margin: null
       train:

@@ -93,7 +93,10 @@ def topmost_layer(raw: Tensor, threshold: float, foreground: Tensor | None) -> T
 def layer_logits(raw: Tensor, threshold: float) -> Tensor:
     """`topmost_layer` made soft: [n + 1, B, H, W] for the substrate and each component."""
     response, peak = _layer_responses(raw)
-    margin = _LAYER_SURENESS * (response / peak.clamp(min=1e-6) - threshold)
+    # Noise raises a layer's peak, but not the mean of its upper half.
+    upper = response >= peak / 2
+    plateau = (response * upper).sum(2, keepdim=True) / upper.sum(2, keepdim=True)
+    margin = _LAYER_SURENESS * (response / plateau.clamp(min=1e-6) - threshold)
     absent, above = F.logsigmoid(-margin), (peak.mT > peak).to(raw.dtype)
     logits = torch.cat([absent.sum(1, keepdim=True), F.logsigmoid(margin) + above @ absent], 1)
     return logits.transpose(0, 1).unflatten(2, raw.shape[2:4])

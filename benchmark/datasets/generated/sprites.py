@@ -59,6 +59,12 @@ def overlap_labels(amodal: np.ndarray) -> np.ndarray:
     return labels
 
 
+def class_map(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Int8 [N, H, W], from labels [N, H, W] and the class of each object [N, M]."""
+    table = np.pad(classes.astype(np.int8), ((0, 0), (1, 1)), constant_values=(0, -1))
+    return table[np.arange(len(labels))[:, None, None], labels]
+
+
 def chunk_ranges(count: int) -> Iterator[range]:
     for start in range(0, count, CHUNK_SCENES):
         yield range(start, min(start + CHUNK_SCENES, count))

@@ -1,0 +1,2 @@
+name: components
+recipes: {fast: [], paper: []}  # nothing to train
