@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from baselines.noise import fixed_noise
-from baselines.slot_decoders import ConvDecoder, MlpDecoder, SoftPosition
+from baselines.slot_decoders import DECODERS, SoftPosition
 from ocl_orthorf.errors import check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
 
@@ -55,7 +55,7 @@ class GatedUpdate(nn.Module):
 class SlotCompetition(nn.Module):
     """Slots drawn from a learned Gaussian compete for the features, and update in turns."""
 
-    def __init__(self, feature_size: int, size: int, iterations: int) -> None:
+    def __init__(self, feature_size: int, size: int, iterations: int, mlp_factor: int = 2) -> None:
         super().__init__()
         self.iterations = iterations
         self.mean = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, size)))
@@ -67,7 +67,7 @@ class SlotCompetition(nn.Module):
         self.key = nn.Linear(feature_size, size, bias=False)
         self.value = nn.Linear(feature_size, size, bias=False)
         self.update = GatedUpdate(size)
-        self.mlp = _mlp(size, 2 * size, size)
+        self.mlp = _mlp(size, mlp_factor * size, size)
 
     def forward(self, features: Tensor, noise: Tensor) -> Tensor:
         """Features [B, P, F] and standard normal noise [B, K, D] to slots [B, K, D]."""
@@ -88,7 +88,7 @@ class SlotAttention(ObjectCentricModel):
     """An autoencoder with one slot per object and one for the background.
 
     Options left at None take the published values: Slot Attention's for small images, or
-    DINOSAUR's with `feature_input`.
+    DINOSAUR's with `feature_input`. mlp_factor: the slots' MLP is this many times their size.
     """
 
     version = 1
@@ -107,6 +107,7 @@ class SlotAttention(ObjectCentricModel):
         decoder: str | None = None,
         decoder_width: int | None = None,
         feature_input: bool = False,
+        mlp_factor: int = 2,
     ) -> None:
         super().__init__(image_shape, num_objects)
         slots = num_objects + 1 if slots is None else slots
@@ -115,8 +116,8 @@ class SlotAttention(ObjectCentricModel):
         decoder = published[1] if decoder is None else decoder
         decoder_width = published[2] if decoder_width is None else decoder_width
         check_at_least(2, slots=slots, slot_size=slot_size, width=width)
-        check_at_least(1, iterations=iterations, decoder_width=decoder_width)
-        check_choice("decoder", decoder, ["conv", "mlp"])
+        check_at_least(1, iterations=iterations, decoder_width=decoder_width, mlp_factor=mlp_factor)
+        check_choice("decoder", decoder, DECODERS)
         self.feature_input = feature_input
         channels = self.image_shape[0]
         feature_size = slot_size if feature_input else width
@@ -125,13 +126,12 @@ class SlotAttention(ObjectCentricModel):
         else:
             self.encoder = ConvEncoder(self.image_shape, width)
             self.project = _mlp(width, width, feature_size)
-        self.competition = SlotCompetition(feature_size, slot_size, iterations)
-        make_decoder = ConvDecoder if decoder == "conv" else MlpDecoder
-        self.decoder = make_decoder(self.image_shape, slot_size, decoder_width)
+        self.competition = SlotCompetition(feature_size, slot_size, iterations, mlp_factor)
+        self.decoder = DECODERS[decoder](self.image_shape, slot_size, decoder_width)
         self.register_buffer("scoring_noise", fixed_noise(slots, slot_size), persistent=False)
         # Keras's start, which the published model has. PyTorch's lets the signal fade with depth.
         for layer in self.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
+            if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
                 nn.init.xavier_uniform_(layer.weight)
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
@@ -150,7 +150,7 @@ class SlotAttention(ObjectCentricModel):
         slots, contents, logits = self._decompose(images, noise)
         labels = logits.max(1).indices
         if self.feature_input:
-            return Segmentation(labels, objects=slots)
+            return Segmentation(labels, objects=slots, shares=logits.softmax(1))
         amodal = amodal_masks(images, contents, logits)
         return Segmentation(labels, amodal, slots, _blend(contents, logits).clamp(0, 1))
 

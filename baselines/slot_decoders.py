@@ -1,13 +1,17 @@
 """Spatial broadcast decoders: slots [N, D] to contents and an alpha logit, [N, C + 1, H, W].
 
-The first layer of each is linear in slot + position. So it maps the slots and the positions
-apart and adds the results, and no slot is ever copied to every pixel.
+At full resolution, the first layer is linear in slot + position. So it maps the slots and
+the positions apart and adds the results, and no slot is ever copied to every pixel.
 """
+
+import math
 
 import torch
 import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
+
+_GRID = 8
 
 
 class SoftPosition(nn.Module):
@@ -59,6 +63,26 @@ class ConvDecoder(nn.Module):
         return rearrange(pixels, "n (h w) c -> n c h w", h=self.rows)
 
 
+class UpsamplingDecoder(nn.Module):
+    """The published one for CLEVR: a broadcast to 8×8, then transposed convolutions that double."""
+
+    def __init__(self, image_shape: tuple[int, int, int], slot_size: int, width: int) -> None:
+        super().__init__()
+        channels, *self.size = image_shape
+        self.position = SoftPosition(_GRID, _GRID, slot_size)
+        doublings = max(0, math.ceil(math.log2(max(self.size) / _GRID)))
+        self.layers = nn.Sequential()
+        for index, stride in enumerate([2] * doublings + [1]):
+            inputs = width if index else slot_size
+            self.layers.append(nn.ConvTranspose2d(inputs, width, 5, stride, 2, stride - 1))
+            self.layers.append(nn.ReLU(inplace=True))
+        self.layers.append(nn.Conv2d(width, channels + 1, 3, padding=1))
+
+    def forward(self, slots: Tensor) -> Tensor:
+        maps = rearrange(slots[:, None] + self.position(), "n (h w) c -> n c h w", h=_GRID)
+        return self.layers(maps)[..., : self.size[0], : self.size[1]]
+
+
 class MlpDecoder(nn.Module):
     """DINOSAUR's decoder: a learned vector per position, and four layers applied to each."""
 
@@ -79,3 +103,6 @@ class MlpDecoder(nn.Module):
     def forward(self, slots: Tensor) -> Tensor:
         hidden = F.linear(slots, self.first.weight)[:, None] + self.first(self.position)
         return rearrange(self.rest(hidden), "n (h w) c -> n c h w", h=self.rows)
+
+
+DECODERS = {"conv": ConvDecoder, "upsampling": UpsamplingDecoder, "mlp": MlpDecoder}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
-from benchmark.runs.report import format_metric, print_result, print_table
+from benchmark.runs.report import format_metric, print_result, print_studies, print_table
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import Section
 
@@ -25,6 +25,8 @@ def main(
     out: Path | None = None,
     device: str = "auto",
     model_class: str | None = None,
+    probe: bool = False,
+    shifts: bool = False,
 ) -> None:
     """Scores a run folder or shipped weights, and writes the result under <run>/evaluations/.
 
@@ -32,6 +34,8 @@ def main(
     model.option=…               change how masks are read, such as model.readout=kmeans
     split, protocol              train, val or test; fair or paper
     analysis=true                add phase-space angles and scores by how much is hidden
+    probe=true                   add what a linear probe tells from each object's vector
+    shifts=true                  add scores under noise, blur, low contrast and other object counts
     out=DIR                      write to this new folder. Without it, shipped weights only print
     model_class=package.Class    the class of a model that is not registered
     """
@@ -69,7 +73,9 @@ def main(
     spec = ScoringSpec.model_validate({"dataset": section, "data": data, **choices})
     if out is None and run.is_dir():
         out = RunFolder(run).further_scoring(saved.planned(spec))
-    print_result(score(saved, spec, device, out), out)
+    result = score(saved, spec, device, out, ["probe"] * probe + ["shifts"] * shifts)
+    print_result(result, out)
+    print_studies(result, out)
     if analysis:
         from benchmark.evaluation.analysis import analyse
 

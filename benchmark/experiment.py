@@ -36,6 +36,7 @@ class Experiment:
         if data is None:
             config = config.model_copy(update={"dataset": spelt_out(config)["dataset"]})
             data = build_dataset(config.dataset)
+            config = config.model_copy(update={"dataset": config.dataset | data.chosen})
         config = settled(config, data)
         training = TrainingSpec.of(config, data)
         return cls(config, training, _own_scoring(config, training), _locate(config, training))

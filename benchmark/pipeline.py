@@ -1,17 +1,24 @@
 """Train, then score: the two steps behind every command and sweep."""
 
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
+from benchmark.evaluation.probe import probe
+from benchmark.evaluation.robustness import under_shifts
+from benchmark.evaluation.splits import device_of, has_masks
 from benchmark.experiment import Experiment
-from benchmark.figures.masks import save_examples, save_masks_figure
+from benchmark.figures.masks import save_examples, save_figure, save_masks_figure
+from benchmark.figures.shifts import shifts_figure
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.identity import scoring_digest
-from benchmark.runs.report import MASKS_FILE
-from benchmark.runs.results import RESULT_FILE, Outcome, Result, read_result, write_result
+from benchmark.runs.report import MASKS_FILE, SHIFTS_FILE
+from benchmark.runs.results import RESULT_FILE, STUDIES, Outcome, Result, read_result, write_result
 from benchmark.specs import ScoringSpec, TrainingSpec
 from benchmark.training.loop import train_together
 from benchmark.training.ranks import is_first_rank, on_any_rank
@@ -19,6 +26,7 @@ from benchmark.training.tracking import Tracker
 from benchmark.training.trainer import Trainer
 from ocl_orthorf.building import ModelClass, restore_model
 from ocl_orthorf.checkpoint import Checkpoint
+from ocl_orthorf.errors import UserError
 from ocl_orthorf.interface import ObjectCentricModel
 from ocl_orthorf.versions import continued_version
 
@@ -78,14 +86,24 @@ def finished_run(trainer: Trainer) -> Run:
     return Run(trainer.checkpoint(), trainer.spec.model_class, trainer.model)
 
 
-def score(run: Run, spec: ScoringSpec, device: str = "auto", out: Path | None = None) -> Result:
-    """Reads the run's masks and scores them. With `out`, the result and pictures go there."""
+def score(
+    run: Run,
+    spec: ScoringSpec,
+    device: str = "auto",
+    out: Path | None = None,
+    studies: Collection[str] = (),
+) -> Result:
+    """Reads the run's masks and scores them. With `out`, the result and pictures go there.
+
+    studies: of `STUDIES`, those to measure too. Any that `out` holds already are kept.
+    """
     model, scenes = run.model_for(spec, device), spec.data.split(spec.split)
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)  # Fails before the work is done, not after.
+    studied = _earlier_studies(out) | {each: _study(each, run, spec, model) for each in studies}
     started = time.perf_counter()
     evaluation = evaluate(model, scenes, spec.protocol)
-    result = run.planned(spec)
+    result = run.planned(spec).model_copy(update=studied)
     result.timing = {**run.checkpoint.timing, "eval_seconds": time.perf_counter() - started}
     result.readout, result.test_images = model.readout, evaluation.images
     result.metrics, result.undefined = evaluation.metrics, evaluation.undefined
@@ -95,9 +113,32 @@ def score(run: Run, spec: ScoringSpec, device: str = "auto", out: Path | None = 
     if out is not None:
         save_masks_figure(evaluation.examples, out / MASKS_FILE)
         save_examples(evaluation.examples, out / "examples.npz")
+        if result.shifts:
+            save_figure(shifts_figure({result.model: result.shifts}), out / SHIFTS_FILE)
         # Last, because a result file is what marks the scoring as done.
         write_result(out / RESULT_FILE, result)
     return result
+
+
+def _earlier_studies(out: Path | None) -> dict[str, Any]:
+    with suppress(UserError):
+        if out is not None:
+            return read_result(out / RESULT_FILE).model_dump(include={*STUDIES})
+    return {}
+
+
+def _study(name: str, run: Run, spec: ScoringSpec, model: ObjectCentricModel) -> Any:
+    if not has_masks(model):
+        raise UserError(f"{name}=true needs a model that makes masks")
+    if name == "probe":
+        other = "train" if spec.split == "val" else "val"
+        return probe(model, spec.data.split(other), spec.data.split(spec.split))
+
+    def for_count(count: int) -> ObjectCentricModel:
+        changes = spec.model | {"num_objects": count}
+        return restore_model(run.checkpoint, device_of(model), run.model_class, changes)
+
+    return under_shifts(model, spec.data.split(spec.split), for_count)
 
 
 def stored_outcome(experiment: Experiment) -> Outcome | None:

@@ -1,16 +1,15 @@
 """`python -m benchmark.predict run=DIR images=PATH out=DIR`: masks for a user's images."""
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from benchmark.cli import print_error, run_command
-from benchmark.images import FIT_MODES, OUTPUT_NAME, find_images
-from benchmark.prediction.mask_files import COCO_FILE, existing_outputs, output_names, write_masks
+from benchmark.images.files import OUTPUT_NAME, find_images
+from benchmark.images.sizes import FIT_MODES
+from benchmark.prediction.mask_files import existing_outputs, output_names, write_masks
+from benchmark.prediction.tables import Entry, write_tables
 from ocl_orthorf.errors import UserError, check_choice
-from ocl_orthorf.files import atomic_write
 from ocl_orthorf.options import Section
 
 _MOST_THREADS = 4
@@ -25,12 +24,17 @@ def main(
     device: str = "auto",
     model_class: str | None = None,
     model: Section | None = None,
+    scale: float | None = None,
+    dataset: Section | None = None,
 ) -> int:
-    """Writes labels, amodal masks and an overlay for each image, and COCO JSON for the lot.
+    """Writes labels, amodal masks and an overlay for each image, and tables of all objects.
 
     run                        a run folder, or shipped weights such as orthorf-mnist_shape
     images                     an image file, or a folder with its subfolders
-    fit=resize or fit=crop     how images get the model's size. The default is the run's own way
+    fit=resize, crop or tile   how images get the model's size. The default is the run's own way,
+                               and tiles for an image that would else lose its detail
+    scale=S                    tiles, of the image scaled by S. The default is the run's scale
+    dataset.option=…           change how files are read: value_range, peak, pages or alpha
     model.option=…             change how masks are read, such as model.split_pieces=true
     overwrite=true             replace earlier predictions for these images
     model_class=package.Class  the class of a model that is not registered
@@ -49,7 +53,8 @@ def main(
     from rich.progress import Progress
 
     from benchmark.evaluation.splits import has_masks
-    from benchmark.prediction.batches import Framing, predict_files
+    from benchmark.prediction.batches import predict_files
+    from benchmark.prediction.framing import Framing
     from ocl_orthorf.building import model_factory, restore_model, scoring_changes
     from ocl_orthorf.checkpoint import read_checkpoint
     from ocl_orthorf.registry import import_class
@@ -60,19 +65,13 @@ def main(
     network = restore_model(checkpoint, device, factory, changes)
     if not has_masks(network):
         raise UserError(f"The model of {run} only reconstructs, and makes no masks")
-    if (channels := network.image_shape[0]) not in (1, 3):
-        raise UserError(
-            f"The model of {run} takes {channels} channels, and image files have 1 or 3"
-        )
-    trained_on = checkpoint.config.get("dataset", {})
-    own_framing = Framing(trained_on.get("fit", "resize"), trained_on.get("crop"))
-    framing = Framing(fit, None) if fit else own_framing
+    framing = Framing.of(checkpoint.config.get("dataset", {}), fit, scale, dataset or {})
 
     out.mkdir(parents=True, exist_ok=True)
     for file in earlier:
         file.unlink()
-    entries: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
+    entries: dict[int, Entry] = {}
+    tiled = 0
     console = Console(stderr=True)
     with (
         ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool,
@@ -82,16 +81,20 @@ def main(
         for batch in predict_files(network, files, framing, pool, print_error):
             written = pool.map(write_masks, batch.values(), [out / names[i] for i in batch])
             for index, objects in zip(batch, written, strict=True):
-                width, height = batch[index].picture.size
-                file_name = relative[index].as_posix()
-                entries.append(
-                    {"id": index + 1, "file_name": file_name, "width": width, "height": height}
-                )
-                annotations += [{"image_id": index + 1, **each} for each in objects]
-            progress.update(task, completed=max(batch) + 1)
+                entries[index + 1] = Entry(relative[index].as_posix(), batch[index].size, objects)
+                tiled += batch[index].tiled
+            progress.advance(task, len(batch))
     if entries:
-        _write_coco(out / COCO_FILE, entries, annotations)
+        write_tables(out, entries)
         print(f"Wrote masks for {len(entries)} of {len(files)} images to {out}")
+    if tiled:
+        print(f"{tiled} of them were segmented in tiles, at scale={framing.scale:g}.")
+    if shrunk := framing.shrunk:
+        worst = max(shrunk, key=shrunk.__getitem__)
+        print(
+            f"Warning: {len(shrunk)} of them lost detail at the model's size, "
+            f"{worst} {shrunk[worst]:.0%} of it. fit=tile keeps it."
+        )
     return int(len(entries) < len(files))
 
 
@@ -109,17 +112,6 @@ def _input_files(images: Path, out: Path) -> list[Path]:
     if not files:
         raise UserError(f"{images} holds only predictions, and no images to predict")
     return files
-
-
-def _write_coco(path: Path, images: list[dict[str, Any]], objects: list[dict[str, Any]]) -> None:
-    stored = {
-        "info": {"description": "Masks predicted by ocl-orthorf", "format_version": 1},
-        "categories": [{"id": 1, "name": "object"}],
-        "images": images,
-        "annotations": [{"id": number, **each} for number, each in enumerate(objects, 1)],
-    }
-    with atomic_write(path) as scratch:
-        scratch.write_text(json.dumps(stored), encoding="ascii")
 
 
 if __name__ == "__main__":

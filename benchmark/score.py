@@ -5,6 +5,7 @@ import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
@@ -12,6 +13,9 @@ from benchmark.runs.report import print_result
 from benchmark.runs.results import RESULT_FILE, Result, write_result
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import Section
+
+if TYPE_CHECKING:
+    from benchmark.evaluation.saved_masks import SavedMasks, Scores
 
 
 def main(
@@ -27,9 +31,11 @@ def main(
 ) -> None:
     """Scores an npz file of `labels` [N, H, W] and, optionally, `amodal` masks [N, M, H, W].
 
+    truth=DIR prediction=DIR  or two folders of masks, paired by name, such as predict's output
     truth=A.npz               the true masks, with the same keys: 0 is background, -1 is ignored
     dataset=D, split=S        take the truth from this split. With truth= too, they must agree
     dataset.ignore_label=255  an id in the truth whose pixels are not scored
+    dataset.pieces=false      a black-and-white truth is one object, not one for each piece
     name=M, seed=S            add the scores to the leaderboard in results_dir, as the model M.
                               With dataset=, the row stands in that dataset's table
     protocol=paper            declares that true overlap pixels were left out of the clustering
@@ -40,32 +46,15 @@ def main(
         raise UserError("Give truth=… or dataset=…. See --help")
 
     from benchmark.datasets.base import SPLITS
-    from benchmark.datasets.building import build_dataset
-    from benchmark.datasets.readers.npz import open_npz
-    from benchmark.evaluation.saved_masks import SavedMasks, check_same_labels, score_saved
 
     check_choice("split", split, SPLITS)
     with ExitStack() as files:
-
-        def read(path: Path, ignore_label: int | None) -> SavedMasks:
-            arrays = files.enter_context(open_npz(path, "labels", "amodal"))
-            return SavedMasks(arrays, path, ignore_label)
-
-        predicted = read(prediction, -1)
-        given = None if truth is None else read(truth, _ignore_label(options))
         if "name" in options:
-            data = build_dataset(options)
-            source = f"the {split} split of {options['name']}"
-            if data.split(split).labels is None:
-                raise UserError(f"There are no labels in {source}")
-            known = SavedMasks(data.split(split).arrays(), source)
-            if given is not None:
-                check_same_labels(given, known)
-            scores = score_saved(known, predicted, data.split(split))
-            dataset_name, fingerprint = options["name"], data.fingerprint
+            scores, fingerprint = _against_dataset(files, prediction, truth, options, split)
+            dataset_name = options["name"]
         else:
-            assert given is not None and truth is not None
-            scores = score_saved(given, predicted)
+            assert truth is not None
+            scores = _against_truth(files, prediction, truth, options)
             dataset_name, fingerprint = truth.stem, scores.truth_fingerprint
 
     result = Result(
@@ -77,7 +66,7 @@ def main(
         seed=seed,
         protocol=protocol,
         readout="external",
-        test_images=predicted.count,
+        test_images=scores.images,
         metrics=scores.metrics,
         undefined=scores.undefined,
         objects_found=scores.diagnosis.objects_found,
@@ -93,10 +82,52 @@ def main(
         print(f"Added to the leaderboard: {path}")
 
 
+def _open(files: ExitStack, path: Path, ignore_label: int | None) -> "SavedMasks":
+    from benchmark.datasets.readers.npz import open_npz
+    from benchmark.evaluation.saved_masks import SavedMasks
+
+    if path.is_dir():
+        raise UserError(
+            f"{path} is a folder, so truth= and prediction= must both be, without dataset="
+        )
+    return SavedMasks(files.enter_context(open_npz(path, "labels", "amodal")), path, ignore_label)
+
+
+def _against_dataset(
+    files: ExitStack, prediction: Path, truth: Path | None, options: Section, split: str
+) -> tuple["Scores", str]:
+    """With the dataset's fingerprint."""
+    from benchmark.datasets.building import build_dataset
+    from benchmark.evaluation import saved_masks
+
+    predicted, data = _open(files, prediction, -1), build_dataset(options)
+    scenes, source = data.split(split), f"the {split} split of {options['name']}"
+    if scenes.labels is None:
+        raise UserError(f"There are no labels in {source}")
+    known = saved_masks.SavedMasks(scenes.arrays(), source)
+    if truth is not None:
+        saved_masks.check_same_labels(_open(files, truth, _ignore_label(options)), known)
+    scores = saved_masks.score_saved(saved_masks.paired_chunks(known, predicted), scenes)
+    return scores, data.fingerprint
+
+
+def _against_truth(files: ExitStack, prediction: Path, truth: Path, options: Section) -> "Scores":
+    from benchmark.evaluation.mask_folders import paired_masks
+    from benchmark.evaluation.saved_masks import paired_chunks, score_saved
+
+    for key in options:
+        known = ["dataset.ignore_label", "dataset.pieces"]
+        check_choice("option for a truth file", f"dataset.{key}", known)
+    ignored, pieces = _ignore_label(options), options.get("pieces")
+    if not isinstance(pieces, bool | None):
+        raise UserError(f"dataset.pieces must be true or false, not {pieces!r}")
+    if truth.is_dir() and prediction.is_dir():
+        return score_saved(paired_masks(truth, prediction, ignored, pieces))
+    predicted = _open(files, prediction, -1)
+    return score_saved(paired_chunks(_open(files, truth, ignored), predicted, pieces))
+
+
 def _ignore_label(options: Section) -> int | None:
-    if "name" not in options:
-        for key in options:
-            check_choice("option for a truth file", f"dataset.{key}", ["dataset.ignore_label"])
     label = options.get("ignore_label")
     if label is not None and type(label) is not int:
         raise UserError(f"dataset.ignore_label must be an integer, not {label!r}")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ocl_orthorf.equations import gram_loss
     from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
     from ocl_orthorf.rotating.module import Rotating, lift
+    from ocl_orthorf.tiling import segment_tiled
 
 __all__ = [
     "ObjectCentricModel",
@@ -24,6 +25,7 @@ __all__ = [
     "list_models",
     "load_model",
     "register_model",
+    "segment_tiled",
 ]
 
 # These import torch, which listing models and `--help` should not wait for.
@@ -35,6 +37,7 @@ _LAZY_MODULES = {
     "load_model": "building",
     "Rotating": "rotating.module",
     "lift": "rotating.module",
+    "segment_tiled": "tiling",
     "gram_loss": "equations",
 }
 

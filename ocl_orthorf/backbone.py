@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ocl_orthorf.errors import UserError, unknown_name
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
+from ocl_orthorf.readout.model import ReadoutModel
 
 
 class Backbone(nn.Module):
@@ -101,13 +102,27 @@ class FeatureModel(ObjectCentricModel):
         def enlarge(maps: Tensor) -> Tensor:
             return F.interpolate(maps.float(), images.shape[2:], mode="bilinear")
 
-        # Each label's own mask is interpolated, never the ids.
-        labels = enlarge(F.one_hot(found.labels.long()).permute(0, 3, 1, 2)).max(1).indices
+        if isinstance(self.head, ReadoutModel) and self.head.reading.mode_filter:
+            labels = _mode_filtered(found.labels, images.shape[2:])
+        else:
+            # Each label's own mask is interpolated, never the ids.
+            hard = F.one_hot(found.labels.long()).permute(0, 3, 1, 2)
+            labels = enlarge(hard if found.shares is None else found.shares).max(1).indices
         return Segmentation(
             labels,
             objects=found.objects,
             features=None if found.features is None else enlarge(found.features),
         )
+
+
+def _mode_filtered(labels: Tensor, size: torch.Size) -> Tensor:
+    """Labels [B, h, w] as blocks at `size`. A pixel takes the commonest within a block's side."""
+    from skimage.filters.rank import modal
+    from skimage.morphology import disk
+
+    blocks = F.interpolate(labels[:, None].float(), size)[:, 0].cpu().numpy()
+    around, ids = disk(size[0] // labels.shape[1]), "uint8" if labels.max() < 256 else "uint16"
+    return torch.stack([torch.from_numpy(modal(m.astype(ids), around)) for m in blocks]).to(labels)
 
 
 def backbone_digest(model: ObjectCentricModel) -> str | None:

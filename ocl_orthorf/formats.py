@@ -11,6 +11,10 @@ CHECKPOINT_FILE = "checkpoint.pt"
 Levelling = Literal["none", "ground", "range"]
 
 SHARED_READOUT_IN_FORMAT_1 = ("orthorf", "rf", "cae", "dbm")
+_READERS_IN_FORMAT_1 = (
+    *("folder", "npz", "hdf5", "pascal_voc", "coco"),
+    *("tetrominoes", "multi_dsprites", "clevr"),
+)
 
 
 def format_of(stored: Any) -> int:
@@ -33,6 +37,9 @@ def without_retired_options(model: Mapping[str, Any]) -> Section:
 
 def upgrade_config(config: Any) -> tuple[Any, str]:
     """A config of format 1 as one that builds and reads the same model, and the model's version."""
+    dataset = config.get("dataset") if isinstance(config, dict) else None
+    if isinstance(dataset, dict) and dataset.get("name") in _READERS_IN_FORMAT_1:
+        config = config | {"dataset": dataset | {"reading": 1}}
     stored = config.get("model") if isinstance(config, dict) else None
     if not isinstance(stored, dict) or stored.get("name") not in SHARED_READOUT_IN_FORMAT_1:
         return config, "1"

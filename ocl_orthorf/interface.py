@@ -41,6 +41,8 @@ class Segmentation:
     features: [B, D, H, W], the vector of each pixel that the labels were read from.
     clusters: k, where `labels` are a k-means of `features`. The `paper` protocol then clusters
         them again without the true overlap pixels.
+    shares: [B, M, H, W], soft masks of which `labels` is the strongest. Over a backbone, they are
+        what is enlarged to the image.
     """
 
     labels: Tensor
@@ -49,6 +51,7 @@ class Segmentation:
     reconstruction: Tensor | None = None
     features: Tensor | None = None
     clusters: int | None = None
+    shares: Tensor | None = None
 
 
 class ObjectCentricModel(nn.Module, ABC):

@@ -9,9 +9,9 @@ from torch import Tensor
 from baselines.sprites.bank import Bank
 from baselines.sprites.blends import unmixed
 from baselines.sprites.fit import Fit, fit, losses
-from baselines.sprites.scene import MOST_OPAQUE, visibility
 from baselines.sprites.layer_starts import layer_starts
 from baselines.sprites.object_start import blank_start, object_start
+from baselines.sprites.scene import MOST_OPAQUE, visibility
 from ocl_orthorf.arrays import spread_sample
 from ocl_orthorf.errors import check_at_least
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput

@@ -81,7 +81,7 @@ def _commonest(masks: Tensor, fewest: int, most: int) -> tuple[list[int], Tensor
     shared, areas = masks @ masks.T, masks.sum(1)
     overlap = shared / (areas[:, None] + areas - shared)
     alike = ((overlap - _LEAST_OVERLAP) / (1 - _LEAST_OVERLAP)).relu() ** 2
-    served, chosen, shares = torch.zeros(len(masks)), [], []
+    served, chosen, shares = torch.zeros(len(masks)), list[int](), []
     while len(chosen) < most:
         share, best = (alike - served).relu_().mean(1).max(0)
         if share == 0 or (share < _LEAST_SHARE and len(chosen) >= fewest):

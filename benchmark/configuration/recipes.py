@@ -16,11 +16,13 @@ Seen = Literal[Scenes, "features"]
 class Entry(Options):
     """It applies to its `datasets`, and to data of its `scenes` that nothing names; else to all.
 
+    backbone: if true, it applies only to runs with one.
     like: `model/recipe` to start over from.
     """
 
     datasets: list[str] | None = None
     scenes: list[Seen] | None = None
+    backbone: bool = False
     like: str | None = None
     model: Section | None = None
     dataset: Section | None = None
@@ -63,8 +65,9 @@ def recipe_settings(
     if entries is None and general is None and special is None:
         return None
     layers = [general or {}]
-    named = special is not None or any(dataset in (each.datasets or ()) for each in entries or ())
-    for entry in entries or ():
+    entries = [each for each in entries or () if scenes == "features" or not each.backbone]
+    named = special is not None or any(dataset in (each.datasets or ()) for each in entries)
+    for entry in entries:
         by_name = special is None and dataset in (entry.datasets or ())
         by_scenes = not named and scenes in (entry.scenes or ())
         if not by_name and (general is not None or not (by_scenes or entry.is_for_all)):

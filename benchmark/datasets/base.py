@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -98,6 +98,13 @@ class Dataset(ABC):
     """(C, H, W)."""
     num_objects: int
     """The most objects in one image, background aside."""
+    notes: Sequence[str] = ()
+    """What it made of its files, for a run to say before it trains."""
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The options that it settled from its files. A run stores them."""
+        return {}
 
     @abstractmethod
     def split(self, name: str) -> Split:

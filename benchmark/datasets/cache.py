@@ -135,7 +135,7 @@ def _hash(value: object) -> str:
 def _code_stamp() -> str:
     """Changes with the code that makes splits, so that no version number has to be remembered."""
     package = Path(__file__).parent
-    files = sorted([*package.rglob("*.py"), *package.parent.glob("images.py")])
+    files = sorted([*package.rglob("*.py"), *package.parent.glob("images/*.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -42,6 +42,8 @@ def _split_faults(split: object, dataset: Dataset) -> Iterator[str]:
     in_unit_range = images.dtype.kind == "f" and ((images >= 0) & (images <= 1)).all()
     if images.dtype != np.uint8 and not in_unit_range:
         yield "images must be uint8, or floats in [0, 1]."
+    if split.classes is not None and split.classes.shape != getattr(labels, "shape", None):
+        yield "classes must have the shape of labels."
     if labels is not None and (
         labels.shape != (count, height, width)
         or labels.dtype.kind not in "iu"

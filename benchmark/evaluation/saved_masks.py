@@ -1,8 +1,8 @@
-"""Scores masks in an npz file against the truth, a few megabytes at a time."""
+"""Scores saved masks against the truth, a few megabytes at a time."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import prod
 from pathlib import Path
 from typing import NamedTuple
@@ -12,16 +12,30 @@ import torch
 from torch import Tensor
 
 from benchmark.datasets import Split
-from benchmark.datasets.readers.labels import binary_masks, label_maps, mark_ignored
+from benchmark.datasets.readers.labels import (
+    binary_masks,
+    is_binary,
+    label_maps,
+    mark_ignored,
+    split_pieces,
+)
 from benchmark.datasets.readers.stacks import Stack
 from benchmark.evaluation.diagnosis import Diagnosis, Examination
 from benchmark.evaluation.splits import average
-from benchmark.images import check_size
+from benchmark.images.files import check_size
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.interface import Segmentation
 
 _CHUNK_VALUES = 2**22
+_MOST_EXAMINED_PIXELS = 2**18
+
+
+class Masks(NamedTuple):
+    """labels: int64 [N, H, W]. amodal: bool [N, M, H, W]."""
+
+    labels: np.ndarray
+    amodal: np.ndarray | None
 
 
 class SavedMasks:
@@ -75,32 +89,51 @@ class Scores(NamedTuple):
     undefined: dict[str, int]
     diagnosis: Diagnosis
     truth_fingerprint: str
+    images: int
 
 
-def score_saved(truth: SavedMasks, prediction: SavedMasks, scenes: Split | None = None) -> Scores:
-    """scenes: the split that `truth` is of, where its images are known."""
-    scores: dict[str, list[Tensor]] = defaultdict(list)
-    examination = None
-    label_hash, amodal_hash = hashlib.sha256(str(truth.size).encode()), hashlib.sha256()
-    for rows in truth.chunks_with(prediction):
-        labels, amodal = truth.labels(rows), truth.amodal(rows)
-        label_hash.update(labels.tobytes())
-        amodal_hash.update(b"" if amodal is None else amodal.tobytes())
-        true, own = (
-            m if m is None else torch.from_numpy(m) for m in (amodal, prediction.amodal(rows))
+def paired_chunks(
+    truth: SavedMasks, prediction: SavedMasks, pieces: bool | None = False
+) -> Iterator[tuple[Masks, Masks]]:
+    """pieces: each connected piece of the truth is an object. None: if it is black and white."""
+    chunks = truth.chunks_with(prediction)
+    if pieces is None:
+        pieces = all(truth.amodal(r) is None and is_binary(truth.labels(r)) for r in chunks)
+    for rows in chunks:
+        true, own = (Masks(each.labels(rows), each.amodal(rows)) for each in (truth, prediction))
+        yield (
+            Masks(np.stack([*map(split_pieces, true.labels)]), true.amodal) if pieces else true,
+            own,
         )
-        true_labels, own_labels = map(torch.from_numpy, (labels, prediction.labels(rows)))
-        chunk = all_scores(true_labels, own_labels, true, own)
-        # No run states an object count here, and without images the truth's outline stands in.
-        examination = examination or Examination(_most_objects(true_labels))
-        outline = (true_labels[:, None] != 0).float()
-        images = outline if scenes is None else Split(scenes.images).batch(rows).images
-        examination.add(Segmentation(own_labels), images)
+
+
+def score_saved(pairs: Iterable[tuple[Masks, Masks]], scenes: Split | None = None) -> Scores:
+    """Of true and predicted masks. scenes: the split that they are of, where it is known."""
+    scores: dict[str, list[Tensor]] = defaultdict(list)
+    examination, done = None, 0
+    label_hash, amodal_hash = hashlib.sha256(), hashlib.sha256()
+    for truth, prediction in pairs:
+        label_hash.update(b"" if done else str(truth.labels.shape[1:]).encode())
+        label_hash.update(truth.labels.tobytes())
+        amodal_hash.update(b"" if truth.amodal is None else truth.amodal.tobytes())
+        labels, own = torch.from_numpy(truth.labels), torch.from_numpy(prediction.labels)
+        wholes = (
+            m if m is None else torch.from_numpy(m) for m in (truth.amodal, prediction.amodal)
+        )
+        chunk, rows = all_scores(labels, own, *wholes), slice(done, done := done + len(labels))
+        if scenes is not None and scenes.classes is not None:
+            chunk["mbo_class"] = all_scores(torch.tensor(scenes.classes[rows]), own)["mbo"]
         for name, values in chunk.items():
             scores[name].append(values)
+        # No run states an object count here, and without images the truth's outline stands in.
+        examination = examination or Examination(_most_objects(labels))
+        if labels[0].numel() <= _MOST_EXAMINED_PIXELS:
+            outline = (labels[:, None] != 0).float()
+            images = outline if scenes is None else Split(scenes.images).batch(rows).images
+            examination.add(Segmentation(own), images)
     fingerprint = hashlib.sha256(label_hash.digest() + amodal_hash.digest()).hexdigest()[:16]
     assert examination is not None
-    return Scores(*average(scores, truth.count), examination.diagnosis(), fingerprint)
+    return Scores(*average(scores, done), examination.diagnosis(), fingerprint, done)
 
 
 def _most_objects(labels: Tensor) -> int:

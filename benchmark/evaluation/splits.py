@@ -11,6 +11,7 @@ from torch import Tensor
 
 from benchmark.datasets import Batch, Split
 from benchmark.evaluation.diagnosis import Diagnosis, Examination
+from benchmark.evaluation.fields import corner_of, patches_of, segment_field
 from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.arrays import joined
@@ -23,6 +24,7 @@ from ocl_orthorf.readout.model import ReadoutModel
 from ocl_orthorf.readout.stage import read_out
 
 EXAMPLE_COUNT = 12
+_EXAMPLE_TILES = 2
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Scenes:
 
     fair_labels: [B, H, W], the model's own labels. The `paper` protocol may replace those of
         `segmentation`, but not these.
+    classes: [B, H, W], the class of the true object at each pixel.
     """
 
     images: Tensor
@@ -38,6 +41,7 @@ class Scenes:
     amodal: Tensor | None
     segmentation: Segmentation
     fair_labels: Tensor
+    classes: Tensor | None = None
 
 
 @dataclass
@@ -63,15 +67,20 @@ def evaluate(
     """Scores the whole split, or its first `limit` images, on the model's device."""
     scores: dict[str, list[Tensor]] = defaultdict(list)
     examination, first = Examination(model.num_objects), []
-    images = 0
+    images, size = 0, model.image_shape[1:]
+    is_large = _is_large(split, model)
     for scenes in segment_split(model, split, protocol, limit):
         for name, values in _scores(scenes, has_masks(model)).items():
             scores[name].append(values)
         if has_masks(model):
             found = replace(scenes.segmentation, labels=scenes.fair_labels)
-            examination.add(found, scenes.images)
+            if is_large:
+                patches = (patches_of(each, size) for each in (found.labels, scenes.images))
+                examination.add(Segmentation(next(patches)), next(patches))
+            else:
+                examination.add(found, scenes.images)
         if images < EXAMPLE_COUNT:
-            first.append(scenes)
+            first.append(corner_of(scenes, _EXAMPLE_TILES * max(size)) if is_large else scenes)
         images += len(scenes.images)
 
     if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
@@ -104,17 +113,25 @@ def segment_split(
         split = split.take(slice(limit))
     if len(split) == 0:
         raise UserError("The split to score has no images")
+    done = 0
     for (images, labels, amodal), found in segment_batches(model, split):
-        scored = found
-        if protocol == "paper" and labels is not None:
+        scored, classes = found, None
+        if split.classes is not None:
+            classes = torch.tensor(split.classes[done : done + len(images)], device=images.device)
+        done += len(images)
+        if protocol == "paper" and labels is not None and not _is_large(split, model):
             scored = _without_overlaps(model, images, found, labels)
-        yield Scenes(images, labels, amodal, scored, found.labels)
+        yield Scenes(images, labels, amodal, scored, found.labels, classes)
 
 
 def segment_batches(
     model: ObjectCentricModel, split: Split
 ) -> Iterator[tuple[Batch, Segmentation]]:
-    """A batch that does not fit on the GPU is halved."""
+    """A batch that does not fit on the GPU is halved. Larger images are tiled, one at a time."""
+    if _is_large(split, model):
+        for row in range(len(split)):
+            yield split.batch(slice(row, row + 1)), segment_field(model, split.images[row])
+        return
     reuse_freed_memory()
     device = device_of(model)
     size = batch_size(model.image_shape, device)
@@ -135,6 +152,10 @@ def segment_batches(
             name: each.to(device) for name, each in vars(found).items() if isinstance(each, Tensor)
         }
         yield batch, replace(found, **tensors)
+
+
+def _is_large(split: Split, model: ObjectCentricModel) -> bool:
+    return split.images.shape[2:] != model.image_shape[1:]
 
 
 def has_masks(model: ObjectCentricModel) -> bool:
@@ -188,4 +209,6 @@ def _scores(scenes: Scenes, with_masks: bool) -> dict[str, Tensor]:
     if found.labels is not scenes.fair_labels:
         aided = all_scores(scenes.labels, found.labels)
         scores |= {name: values for name, values in aided.items() if name not in AMODAL_METRICS}
+    if scenes.classes is not None:
+        scores["mbo_class"] = all_scores(scenes.classes, found.labels)["mbo"]
     return scores

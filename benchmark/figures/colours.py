@@ -32,8 +32,11 @@ def paint(colour_ids: np.ndarray) -> np.ndarray:
 
 
 def paint_image(image: np.ndarray) -> np.ndarray:
-    """An image [C, H, W], uint8 or in [0, 1], as uint8 RGB [H, W, 3]. Depth is left out."""
-    planes = list(image[:3] if len(image) >= 3 else image[:1])
+    """An image [C, H, W], uint8 or in [0, 1], as uint8 RGB [H, W, 3]. Depth is left out.
+
+    Two channels are magenta and green.
+    """
+    planes = list(image[:3]) + list(image[:1]) * (len(image) == 2)
     if image.dtype != np.uint8:
         planes = [(plane.clip(0, 1) * 255 + 0.5).astype(np.uint8) for plane in planes]
     return np.dstack(planes * (3 // len(planes)))

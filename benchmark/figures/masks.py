@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 INK, FAINT_INK = "#1f2330", "#6b7180"
+PLOT_STYLE: Any = {
+    "font.size": 9,
+    "text.color": INK,
+    "axes.edgecolor": FAINT_INK,
+    "axes.titlesize": 10,
+}
 _MOST_MASK_ROWS = 8
 # The layout, in pixels of the file.
 _TILE, _GAP, _GROUP_GAP, _MARGIN, _TITLES, _NOTE, _DPI = 128, 8, 24, 20, 220, 36, 144

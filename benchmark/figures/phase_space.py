@@ -1,7 +1,6 @@
 """`phase_space.png`: the first scenes' vectors on their principal axes, and the split's angles."""
 
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,18 +12,17 @@ from torch.nn.functional import normalize
 from benchmark.evaluation.analysis import ANGLES, Analysis
 from benchmark.evaluation.splits import Scenes
 from benchmark.figures.colours import BACKGROUND, paint, truth_colours
-from benchmark.figures.masks import FAINT_INK, INK, save_figure
+from benchmark.figures.masks import FAINT_INK, PLOT_STYLE, save_figure
 
 _SCENES = 6
 _MOST_POINTS = 3000
-_STYLE: Any = {"font.size": 9, "text.color": INK, "axes.edgecolor": FAINT_INK, "axes.titlesize": 10}
 
 
 def save_phase_space_figure(analysis: Analysis, path: Path) -> None:
     found = analysis.first.segmentation
     rows = 1 + (found.features is not None) + (found.objects is not None)
     heights = [1.75 * rows + 0.4, 2.2]
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(PLOT_STYLE):
         figure = Figure(figsize=(11, sum(heights)), dpi=150, layout="constrained")
         parts = figure.add_gridspec(2, height_ratios=heights)
         _draw_scenes(figure.add_subfigure(parts[0]), analysis.first, rows)

@@ -11,7 +11,7 @@ from benchmark.leaderboard.latex import to_latex
 from benchmark.leaderboard.pooling import Table
 from benchmark.leaderboard.runs import REFERENCE_DIR, Run, find_runs
 from benchmark.leaderboard.text_formats import to_csv, to_markdown, to_terminal
-from benchmark.metric_names import METRICS
+from benchmark.metric_names import COLUMNS
 from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.files import atomic_write
 
@@ -42,10 +42,10 @@ def main(
     """
     check_choice("format", format, ["md", "terminal", "csv", "latex", "html"])
     if metrics == ["all"] or (metrics is None and format == "csv"):
-        metrics = list(METRICS)
+        metrics = list(COLUMNS)
     metrics = metrics or list(MAIN_METRICS)
     for metric in metrics:
-        check_choice("metric", metric, METRICS)
+        check_choice("metric", metric, COLUMNS)
     if out is not None and not overwrite:
         for path in (out, _figure_path(out)) if format == "html" else (out,):
             if path.exists():

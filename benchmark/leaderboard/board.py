@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmark.leaderboard.labels import label_rows, label_tables
 from benchmark.leaderboard.pooling import Row, Summary, Table, pool
 from benchmark.leaderboard.runs import Run
-from benchmark.metric_names import METRICS, PROTOCOLS
+from benchmark.metric_names import COLUMNS, PROTOCOLS
 from ocl_orthorf.errors import UserError, check_choice
 
 SOURCES = ("yours", "reference", "paper")
@@ -83,7 +83,7 @@ def _check_names(runs: list[Run], selection: Selection) -> None:
             check_choice(f"{kind} in the results:", name, known | present)
     for source in selection.sources:
         check_choice("source", source, SOURCES)
-    check_choice("sort", selection.sort, [*METRICS, "name"])
+    check_choice("sort", selection.sort, [*COLUMNS, "name"])
 
 
 def _note_missing_models(tables: list[Table]) -> None:
@@ -146,7 +146,7 @@ def _rank(table: Table, sort: str) -> None:
         name = (row.model, [part.zfill(12) for part in row.settings.replace("=", ",").split(",")])
         if sort not in row.scores:
             return (True, 0, *name)
-        return (False, row.scores[sort].mean * (-1 if METRICS[sort].higher_is_better else 1), *name)
+        return (False, row.scores[sort].mean * (-1 if COLUMNS[sort].higher_is_better else 1), *name)
 
     measured = sorted((row for row in table.rows if row.source != "paper"), key=order)
     table.rows = measured + [row for row in table.rows if row.source == "paper"]

@@ -11,7 +11,8 @@ import numpy as np
 from benchmark.figures.colours import paint, paint_image, prediction_colours, truth_colours
 from benchmark.leaderboard.grid import row_name
 from benchmark.leaderboard.pooling import Row, Table
-from benchmark.leaderboard.runs import printable, skipping_damage
+from benchmark.leaderboard.runs import skipping_damage
+from benchmark.text import printable
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.files import atomic_write
 

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmark.leaderboard.pooling import Row, Summary, Table
-from benchmark.leaderboard.runs import Run, printable
-from benchmark.metric_names import METRICS
+from benchmark.leaderboard.runs import Run
+from benchmark.metric_names import COLUMNS, STUDY_METRICS
+from benchmark.text import duration, printable
 
-MAIN_METRICS = ("ari_fg", "ari_all", "mbo", "miou", "mbo_amodal", "mse")
+MAIN_METRICS = ("ari_fg", "ari_all", "mbo", "miou", "mbo_amodal", "mse", *STUDY_METRICS)
+# Tables of photographs report it. Elsewhere an object is often its whole class.
+_WITH_CLASS_MBO = ("pascal_voc", "coco")
 LEGEND = (
     "Mean ± standard deviation over seeds, flagged ones included; bold is the best measured. "
     "Source: yours, reference (shipped with ocl-orthorf) or paper (published, not rerun)."
@@ -49,6 +52,8 @@ class Grid:
 def lay_out(table: Table, metrics: Sequence[str]) -> Grid:
     """Columns that would be empty are left out."""
     rows = table.rows
+    if tuple(metrics) == MAIN_METRICS and table.dataset in _WITH_CLASS_MBO:
+        metrics = [*metrics[:3], "mbo_class", *metrics[3:]]
 
     def text_column(title: str, texts: list[str]) -> Column:
         return Column(title, [Cell(printable(text)) for text in texts])
@@ -71,8 +76,21 @@ def lay_out(table: Table, metrics: Sequence[str]) -> Grid:
     facts = [f"Scored on {max(sizes):,} images."] if sizes else []
     if len(devices) == 1 and (device := devices.pop()):
         facts.append(f"Trained on {device}.")
+    facts += _probe_controls(rows, metrics)
     notes = [printable(note) for note in (" ".join(facts), *table.notes) if note]
     return Grid(printable(table.title), filled, notes, [row.source for row in rows])
+
+
+def _probe_controls(rows: list[Row], metrics: Sequence[str]) -> list[str]:
+    controls = {
+        key.removesuffix("_control"): value
+        for row in rows
+        for run in row.runs
+        for key, value in run.result.probe.items()
+        if key.endswith("_control") and f"probe_{key.removesuffix('_control')}" in metrics
+    }
+    scores = ", ".join(f"{name} {value:.3f}" for name, value in controls.items())
+    return [f"A probe that sees no vector scores: {scores}."] if scores else []
 
 
 def row_name(row: Row, table: Table) -> str:
@@ -108,12 +126,6 @@ def remarks(row: Row) -> str:
     return "; ".join(parts)
 
 
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 def _seed_list(runs: list[Run]) -> str:
     seeds = sorted({run.result.seed or 0 for run in runs})
     if len(seeds) > 8:
@@ -130,7 +142,7 @@ def _time_cell(seconds: Summary | None) -> Cell:
 
 
 def _score_column(rows: list[Row], metric: str) -> Column:
-    title, higher_is_better = METRICS[metric]
+    title, higher_is_better = COLUMNS[metric]
     measured = [row.scores[metric].mean for row in rows if row.runs and metric in row.scores]
     best = None
     if len(measured) > 1 and higher_is_better is not None:

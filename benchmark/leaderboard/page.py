@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from benchmark.figures.colours import PALETTE
+from benchmark.figures.shifts import shifts_figure
 from benchmark.leaderboard.comparison import Strip, join_tiles
-from benchmark.leaderboard.grid import LEGEND, lay_out
+from benchmark.leaderboard.grid import LEGEND, lay_out, row_name
 from benchmark.leaderboard.pooling import Table
-from benchmark.leaderboard.runs import printable
 from benchmark.leaderboard.scatter import score_against_time
+from benchmark.text import printable
 
 
 def to_html(comparisons: list[tuple[Table, list[Strip]]], metrics: list[str]) -> str:
@@ -26,6 +28,7 @@ def to_html(comparisons: list[tuple[Table, list[Strip]]], metrics: list[str]) ->
         {
             "grid": lay_out(table, metrics),
             "scatter": score_against_time(table, metrics),
+            "shifts": _shifts_address(table),
             "strips": [(name, _png_address(join_tiles(tiles))) for name, tiles in strips],
         }
         for table, strips in comparisons
@@ -35,6 +38,20 @@ def to_html(comparisons: list[tuple[Table, list[Strip]]], metrics: list[str]) ->
     )
     template = jinja.from_string(Path(__file__).with_name("page.html.jinja").read_text("utf-8"))
     return template.render(sections=sections, colours=colours, legend=LEGEND)
+
+
+def _shifts_address(table: Table) -> str | None:
+    """Of each row's first seed that was scored under shifts."""
+    rows = {
+        row_name(row, table): scored[0]
+        for row in table.rows
+        if (scored := [run.result.shifts for run in row.runs if run.result.shifts])
+    }
+    if not rows:
+        return None
+    canvas = FigureCanvasAgg(shifts_figure(rows))
+    canvas.draw()
+    return _png_address(np.asarray(canvas.buffer_rgba())[..., :3])
 
 
 def _png_address(pixels: np.ndarray) -> str:

@@ -3,12 +3,14 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from benchmark.configuration.settings import flatten
 from benchmark.leaderboard.runs import Run, warn_skipped
+from benchmark.metric_names import SHIFTS
 from benchmark.runs.identity import training_options
-from benchmark.runs.results import Result
+from benchmark.runs.results import STUDIES, Result
 
 OUTCOMES = ("steps", "readout", "training_fingerprint")
 """What may differ between two runs of one config."""
@@ -155,7 +157,7 @@ def _summarise(row: Row) -> None:
     row.unfinished = [run for run in row.unfinished if run.result.seed not in finished_seeds]
     scores, times = defaultdict(list), []
     for run in row.runs:
-        for name, value in run.result.metrics.items():
+        for name, value in (run.result.metrics | _study_scores(run.result)).items():
             if value is not None:
                 scores[name].append(value)
         if (seconds := run.result.timing.get("train_seconds")) is not None:
@@ -170,9 +172,28 @@ def _one_per_seed(runs: list[Run]) -> list[Run]:
     for run in runs:
         seed, metrics = run.result.seed, run.result.metrics
         first = kept.setdefault(str(metrics) if seed is None else seed, run)
-        if first.result.metrics != metrics:
+        if _same_scores(first.result.metrics, metrics):
+            studies = {
+                key: getattr(first.result, key) or getattr(run.result, key) for key in STUDIES
+            }
+            first.result = first.result.model_copy(update=studies)
+        else:
             warn_skipped(f"{run.folder} repeats seed {seed} of {first.folder} with other scores")
     return sorted(kept.values(), key=lambda run: run.result.seed or 0)
+
+
+def _same_scores(one: dict[str, float | None], other: dict[str, float | None]) -> bool:
+    """An earlier release had fewer metrics, and another device rounds a few pixels otherwise."""
+    pairs = [(one[key], other[key]) for key in one.keys() & other.keys()]
+    return all(a == b or (a is not None and b is not None and abs(a - b) < 1e-4) for a, b in pairs)
+
+
+def _study_scores(result: Result) -> dict[str, float]:
+    shifted: dict[str, list[float]] = defaultdict(list)
+    for kind in SHIFTS.keys() & result.shifts.keys():
+        shifted[SHIFTS[kind].column] += [p["mbo"] for p in result.shifts[kind][1:] if "mbo" in p]
+    probed = {f"probe_{name}": value for name, value in result.probe.items()}
+    return probed | {column: fmean(values) for column, values in shifted.items() if values}
 
 
 def _summary(values: list[float]) -> Summary:

@@ -10,6 +10,7 @@ from typing import Any
 
 from benchmark.runs.results import CONFIG_SECTIONS, RESULT_FILE, Result, read_result
 from benchmark.runs.upgrade import CONFIG_FILE, read_config
+from benchmark.text import printable
 from ocl_orthorf.errors import UserError
 
 REFERENCE_DIR = Path(__file__).parents[1] / "reference"
@@ -63,13 +64,6 @@ def skipping_damage() -> Iterator[None]:
 
 def warn_skipped(cause: object) -> None:
     print("Skipped:", printable(str(cause)), file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Line breaks and terminal codes, spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _promised_result(folder: Path) -> Result | None:

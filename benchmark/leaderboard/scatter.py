@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from benchmark.leaderboard.grid import duration, hardware, row_name, score_text
+from benchmark.leaderboard.grid import hardware, row_name, score_text
 from benchmark.leaderboard.pooling import Table
-from benchmark.leaderboard.runs import printable
-from benchmark.metric_names import METRICS
+from benchmark.metric_names import COLUMNS
+from benchmark.text import duration, printable
 
 # Rows that need no training stand at the left edge of the logarithmic axis.
 _LEAST_SECONDS = 1.0
@@ -67,7 +67,7 @@ def score_against_time(table: Table, metrics: list[str]) -> Scatter | None:
         for row, score, seconds in timed
     ]
     return Scatter(
-        METRICS[metric].title,
+        COLUMNS[metric].title,
         points,
         [(x_of(tick), text) for tick, text in _TIME_TICKS.items() if tick <= longest],
         [(y_of(top * step / 4), f"{top * step / 4:.3g}") for step in range(5)],

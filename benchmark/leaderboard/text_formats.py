@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from benchmark.leaderboard.grid import LEGEND, Cell, Grid, hardware, remarks
 from benchmark.leaderboard.pooling import Table
-from benchmark.leaderboard.runs import printable
+from benchmark.text import csv_text
 
 # An underscore inside a word is plain text, and model names read better unescaped.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -68,7 +68,7 @@ def to_csv(tables: list[Table], metrics: Sequence[str]) -> str:
             for metric in metrics:
                 fields += row.scores[metric][:2] if metric in row.scores else [None, None]
             fields += [row.train_seconds and row.train_seconds.mean, hardware(row), remarks(row)]
-            writer.writerow(_csv_text(each) if isinstance(each, str) else each for each in fields)
+            writer.writerow(csv_text(each) if isinstance(each, str) else each for each in fields)
     return text.getvalue()
 
 
@@ -89,9 +89,3 @@ def _markdown_cell(cell: Cell) -> str:
 
 def _escape_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", text)
-
-
-def _csv_text(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -14,7 +14,7 @@ from benchmark.metric_names import METRICS
 from benchmark.metrics.matching import best_matching, matched
 from ocl_orthorf.errors import UserError
 
-__all__ = ["METRICS", "all_scores", "iou", "renumbered", "score", "shared_pixels"]
+__all__ = ["METRICS", "all_scores", "iou", "renumbered", "score", "segment_masks", "shared_pixels"]
 
 _STANDARD = ("ari_fg", "ari_all", "mbo", "miou", "mbo_amodal")
 # Ids below this index a table as they are. Larger ones are renumbered first, which takes a sort.
@@ -96,6 +96,14 @@ def shared_pixels(masks: Tensor, predicted: Tensor) -> Tensor:
     if predicted.ndim == 4:
         return _intersections(_countable(masks), _countable(predicted))
     return _segment_intersections(_countable(masks), *renumbered(predicted.flatten(1).long()))
+
+
+def segment_masks(labels: Tensor) -> Tensor:
+    """Bool [B, M, H, W] of labels [B, H, W] from 0. Mask 0 is label 0."""
+    ids, count = renumbered(labels.flatten(1).long(), reserved=1)
+    return (ids[:, None] == torch.arange(count, device=ids.device)[:, None]).unflatten(
+        2, labels.shape[1:]
+    )
 
 
 def _visible_scores(table: Tensor) -> dict[str, Tensor]:

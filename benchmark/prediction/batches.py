@@ -1,44 +1,29 @@
 """From a user's image files to masks, a batch at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from benchmark.datasets import Split
 from benchmark.evaluation.splits import device_of, segment_batches
-from benchmark.figures.colours import paint_image
-from benchmark.images import fit_box, fit_image, read_image
 from benchmark.metrics.matching import best_matching, matched
-from benchmark.metrics.scores import iou, renumbered, shared_pixels
-from benchmark.prediction.mask_files import UNSEEN, Prediction
+from benchmark.metrics.scores import iou, renumbered, segment_masks, shared_pixels
+from benchmark.prediction.framing import Framed, Framing
+from benchmark.prediction.mask_files import Prediction
 from ocl_orthorf.devices import batch_size
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation
 from ocl_orthorf.readout.ground import border_label
+from ocl_orthorf.regions import region_of
+from ocl_orthorf.tiling import segment_tiled
 
 _READ_AHEAD = 4
 # Of the originals that wait for their batch to fill.
 _MOST_HELD_PIXELS = 2**25
-
-
-class Framing(NamedTuple):
-    """How a dataset brought images to the model's size: `crop` first, then `fit`."""
-
-    fit: str
-    crop: Sequence[int] | None
-
-
-class _Loaded(NamedTuple):
-    position: int
-    picture: Image.Image
-    box: tuple[slice, slice]
-    fitted: np.ndarray
 
 
 def predict_files(
@@ -50,55 +35,49 @@ def predict_files(
 ) -> Iterator[dict[int, Prediction]]:
     """Batches of predictions by the file's index. A file that cannot be read is left out."""
     size = batch_size(model.image_shape, device_of(model))
-    held: list[_Loaded] = []
-    held_pixels = 0
+    held: dict[int, Framed] = {}
     for start in range(0, len(files), _READ_AHEAD):
         indices = range(start, min(start + _READ_AHEAD, len(files)))
-        for job in [pool.submit(_load, i, files[i], model.image_shape, framing) for i in indices]:
+        jobs = {i: pool.submit(framing.load, files[i], model.image_shape) for i in indices}
+        for index in indices:
             try:
-                held.append(job.result())
-                held_pixels += held[-1].picture.width * held[-1].picture.height
+                framed = jobs.pop(index).result()
             except UserError as error:
                 on_error(error)
-        full = len(held) >= size or held_pixels > _MOST_HELD_PIXELS
-        if held and (full or indices.stop == len(files)):
-            yield dict(_predict(model, held))
-            held, held_pixels = [], 0
+                continue
+            if framed.fitted.shape == model.image_shape:
+                held[index] = framed
+            else:
+                yield {index: _predict_in_tiles(model, framed)}
+        pixels = sum(each.picture.width * each.picture.height for each in held.values())
+        if held and (len(held) >= size or pixels > _MOST_HELD_PIXELS or indices.stop == len(files)):
+            yield dict(zip(held, _predict(model, [*held.values()]), strict=True))
+            held = {}
 
 
-def _load(index: int, file: Path, shape: tuple[int, int, int], framing: Framing) -> _Loaded:
-    image = read_image(file)
-    _, height, width = image.shape
-    top, bottom, left, right = framing.crop or (0, height, 0, width)
-    if bottom > height or right > width:
-        raise UserError(
-            f"{file} is {width}×{height}, too small for the run's crop {framing.crop}. "
-            "Say fit=resize or fit=crop to do without it"
-        )
-    rows, columns = fit_box((bottom - top, right - left), shape[1:], framing.fit)
-    box = (
-        slice(top + rows.start, top + rows.stop),
-        slice(left + columns.start, left + columns.stop),
-    )
-    return _Loaded(
-        index, Image.fromarray(paint_image(image)), box, fit_image(image[:, *box], shape)
-    )
-
-
-def _predict(model: ObjectCentricModel, held: list[_Loaded]) -> Iterator[tuple[int, Prediction]]:
+def _predict(model: ObjectCentricModel, held: list[Framed]) -> Iterator[Prediction]:
     waiting = iter(held)
     for _, found in segment_batches(model, Split(np.stack([each.fitted for each in held]))):
         labels = _numbered_from_background(found.labels, model.knows_background)
         masks, mask_ids = _amodal_with_ids(found, labels, model.knows_background)
-        if max(labels.max(), mask_ids.max()) >= UNSEEN:
-            raise UserError(
-                f"The model finds more than the {UNSEEN - 1} objects that a PNG can hold"
-            )
-        arrays = (each.cpu().numpy() for each in (labels.byte(), masks, mask_ids))
+        arrays = (each.cpu().numpy() for each in (labels, masks, mask_ids))
         for own_labels, own_masks, ids in zip(*arrays, strict=True):
-            loaded = next(waiting)
-            amodal = {int(i): mask for i, mask in zip(ids, own_masks, strict=True) if i >= 0}
-            yield loaded.position, Prediction(loaded.picture, loaded.box, own_labels, amodal)
+            regions = zip(ids.tolist(), map(region_of, own_masks), strict=True)
+            amodal = {label: region for label, region in regions if region is not None}
+            framed = next(waiting)
+            yield Prediction(framed.picture, framed.box, own_labels, amodal)
+
+
+def _predict_in_tiles(model: ObjectCentricModel, framed: Framed) -> Prediction:
+    labels, amodal, _ = segment_tiled(model, framed.fitted)
+    amodal = amodal or {}
+    if (
+        not model.knows_background
+        and (ground := int(border_label(torch.from_numpy(labels)[None]))) > 0
+    ):
+        labels = (labels - (labels > ground)) * (labels != ground)
+        amodal = {(key - (key > ground)) * (key != ground): each for key, each in amodal.items()}
+    return Prediction(framed.picture, framed.box, labels, amodal, tiled=True)
 
 
 def _numbered_from_background(labels: Tensor, knows_background: bool) -> Tensor:
@@ -122,9 +101,7 @@ def _amodal_with_ids(
             (len(labels), 1), -1
         )
     masks, sizes = found.amodal, found.amodal.sum((2, 3))
-    segments = (
-        labels[:, None] == torch.arange(int(labels.max()) + 1, device=labels.device)[:, None, None]
-    )
+    segments = segment_masks(labels)
     overlaps = iou(shared_pixels(masks, segments), sizes, segments.sum((2, 3)))
     if knows_background:
         overlaps[:, :, 0] = 0

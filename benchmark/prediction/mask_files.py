@@ -3,19 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
-from pycocotools import mask as coco_mask
 
-from benchmark.figures.colours import paint
-from benchmark.images import OUTPUT_NAME, fit_labels
+from benchmark.figures.colours import PALETTE, paint
+from benchmark.images.files import COCO_FILE, OUTPUT_NAME
+from benchmark.images.sizes import fit_labels, sampled_rows
+from benchmark.prediction.tables import OBJECTS_FILE, Described, describe
+from ocl_orthorf.errors import UserError
+from ocl_orthorf.regions import Box, Region, region_of, regions_of
 
-COCO_FILE = "predictions.json"
 UNSEEN = 255
-"""The label of pixels that a crop kept from the model, as Pascal VOC marks those it leaves out."""
+"""The label of pixels that a crop kept from the model, as Pascal VOC marks those it leaves out.
 
+With more objects than lie below it, labels have 16 bits and this is their highest value.
+"""
+_MOST_AMODAL_FILES = 32
 
 _PALETTE = paint(np.array([*range(UNSEEN), -1])).tobytes()
 _OPACITY = bytes([0] + [150] * (UNSEEN - 1) + [170])
@@ -24,22 +28,46 @@ _TINTS = paint(np.array([*range(UNSEEN), 0])).tobytes()
 
 @dataclass
 class Prediction:
-    """An image's masks at the model's size.
+    """An image's masks at the size at which the model saw it.
 
     picture: the whole image at its own size. box: the rows and columns that the model saw.
-    labels: uint8 [h, w] with background 0. amodal: a mask [h, w] for each id that has one.
+    labels: [h, w] with background 0. amodal: the whole extent of each id that has one.
     """
 
     picture: Image.Image
-    box: tuple[slice, slice]
+    box: Box
     labels: np.ndarray
-    amodal: dict[int, np.ndarray]
+    amodal: dict[int, Region]
+    tiled: bool = False
 
-    def at_own_size(self, small: np.ndarray, outside: int) -> np.ndarray:
-        rows, columns = self.box
-        full = np.full(self.picture.size[::-1], outside, small.dtype)
-        full[self.box] = fit_labels(small, (rows.stop - rows.start, columns.stop - columns.start))
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.picture.height, self.picture.width
+
+    @property
+    def _seen(self) -> tuple[int, int]:
+        return self.box[0].stop - self.box[0].start, self.box[1].stop - self.box[1].start
+
+    def own_labels(self) -> np.ndarray:
+        """[H, W], in the smallest type that holds them."""
+        if (most := max([int(self.labels.max()), *self.amodal])) >= 2**16 - 1:
+            raise UserError(f"{most:,} objects in one image are more than a PNG can hold")
+        dtype = np.uint8 if most < UNSEEN else np.uint16
+        full = np.full(self.size, np.iinfo(dtype).max, dtype)
+        full[self.box] = fit_labels(self.labels.astype(dtype), self._seen)
         return full
+
+    def own_region(self, region: Region) -> Region | None:
+        """At the image's own size."""
+        if self._seen == self.size == self.labels.shape:
+            return region
+        starts, mask = [], region.mask
+        for axis, (span, box) in enumerate(zip(region.box, self.box, strict=True)):
+            sources = sampled_rows(self.labels.shape[axis], self._seen[axis])
+            first, last = sources.searchsorted([span.start, span.stop])
+            starts.append(box.start + int(first))
+            mask = mask.take(sources[first:last] - span.start, axis)
+        return region_of(mask, *starts)
 
 
 def output_names(relative_paths: list[Path]) -> list[Path]:
@@ -54,7 +82,7 @@ def output_names(relative_paths: list[Path]) -> list[Path]:
 def existing_outputs(out: Path, names: list[Path]) -> list[Path]:
     """The files in `out` that a prediction for these names would replace or leave stale."""
     wanted = {out / name for name in names}
-    found = [out / COCO_FILE] if (out / COCO_FILE).exists() else []
+    found = [out / name for name in (COCO_FILE, OBJECTS_FILE) if (out / name).exists()]
     for folder in sorted({each.parent for each in wanted}):
         for file in sorted(folder.glob("*.png")):
             if (match := OUTPUT_NAME.fullmatch(file.name)) and folder / match[1] in wanted:
@@ -62,42 +90,45 @@ def existing_outputs(out: Path, names: list[Path]) -> list[Path]:
     return found
 
 
-def write_masks(prediction: Prediction, name: Path) -> list[dict[str, Any]]:
-    """Writes `<name>.labels.png` and the rest. Returns the objects as COCO annotations."""
+def write_masks(prediction: Prediction, name: Path) -> list[Described]:
+    """Writes `<name>.labels.png` and the rest. Returns the objects."""
 
     def save(image: Image.Image, kind: str) -> None:
         with name.with_name(f"{name.name}.{kind}.png").open("xb") as file:
             image.save(file, "PNG", compress_level=1)
 
     name.parent.mkdir(parents=True, exist_ok=True)
-    labels = prediction.at_own_size(prediction.labels, UNSEEN)
-    save(_with_palette(labels, _PALETTE), "labels")
-    opacity = Image.fromarray(labels).point(list(_OPACITY))
-    tints = _with_palette(labels, _TINTS).convert("RGB")
+    labels = colours = prediction.own_labels()
+    unseen = labels == np.iinfo(labels.dtype).max
+    if labels.dtype == np.uint8:
+        save(_with_palette(labels, _PALETTE), "labels")
+    else:
+        save(Image.fromarray(labels), "labels")
+        colours = ((labels - 1) % len(PALETTE) + 1).astype(np.uint8) * (labels > 0)
+        colours[unseen] = UNSEEN
+    opacity = Image.fromarray(colours).point(list(_OPACITY))
+    tints = _with_palette(colours, _TINTS).convert("RGB")
     save(Image.composite(tints, prediction.picture.convert("RGB"), opacity), "overlay")
 
-    objects = {}
-    for label in sorted({*np.unique(prediction.labels).tolist(), *prediction.amodal} - {0}):
-        objects[label] = {"category_id": 1, "iscrowd": 0, "score": 1.0, "label": label}
-        objects[label] |= _coco_region(labels == label)
-    for label, mask in prediction.amodal.items():
-        whole = prediction.at_own_size(mask, False)
-        save(Image.fromarray(whole.view(np.uint8) * np.uint8(255)), f"amodal-{label}")
-        if label in objects:
-            objects[label] |= {f"amodal_{key}": value for key, value in _coco_region(whole).items()}
-    return list(objects.values())
+    visible = regions_of(labels * ~unseen)
+    wholes = {
+        label: own
+        for label, region in prediction.amodal.items()
+        if (own := prediction.own_region(region)) is not None
+    }
+    # A picture of the whole field for each of many objects would dwarf all else.
+    if len(wholes) <= _MOST_AMODAL_FILES or not prediction.tiled:
+        for label, region in wholes.items():
+            save(
+                Image.fromarray(region.whole_image(labels.shape) * np.uint8(255)), f"amodal-{label}"
+            )
+    return [
+        describe(label, visible.get(label), wholes.get(label), prediction.size)
+        for label in sorted({*visible, *wholes} - {0})
+    ]
 
 
 def _with_palette(labels: np.ndarray, palette: bytes) -> Image.Image:
     image = Image.fromarray(labels)
     image.putpalette(palette)
     return image
-
-
-def _coco_region(mask: np.ndarray) -> dict[str, Any]:
-    encoded = coco_mask.encode(np.asfortranarray(mask).view(np.uint8))
-    return {
-        "segmentation": {"size": list(mask.shape), "counts": encoded["counts"].decode("ascii")},
-        "area": int(np.count_nonzero(mask)),
-        "bbox": coco_mask.toBbox(encoded).tolist(),
-    }

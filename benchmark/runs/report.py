@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmark.metric_names import METRICS
+from benchmark.metric_names import METRICS, SHIFT_METRICS, SHIFTS
 from benchmark.runs.results import Result
 
-MASKS_FILE = "masks.png"
+MASKS_FILE, SHIFTS_FILE = "masks.png", "shifts.png"
 FLAGS = {
     "collapsed": "several objects share a mask. Check the object count, or try another seed.",
     "fragmented": "masks are scattered parts of objects. Try more steps, or another seed.",
@@ -56,3 +56,25 @@ def print_result(result: Result, folder: Path | None) -> None:
         print(f"Warning: this run is flagged as {flag}: {FLAGS.get(flag, 'see the docs.')}")
     if folder is not None:
         print(f"Masks: {folder / MASKS_FILE}", flush=True)
+
+
+def print_studies(result: Result, folder: Path | None) -> None:
+    if probed := [name for name in result.probe if not name.endswith("_control")]:
+        print()
+        rows = [
+            [f"{name}, {'accuracy' if name == 'class' else 'R²'}"]
+            + [format_metric(name, result.probe.get(key)) for key in (name, f"{name}_control")]
+            for name in probed
+        ]
+        print_table(["Probe", "From the model's vector", "From none"], rows)
+    if result.shifts:
+        print()
+        rows = [
+            [shift.title, f"{point['strength']:g}"]
+            + [format_metric(key, point.get(key)) for key in SHIFT_METRICS]
+            for kind, shift in SHIFTS.items()
+            for point in result.shifts.get(kind, ())
+        ]
+        print_table(["Shift", "Strength", *(METRICS[key].title for key in SHIFT_METRICS)], rows)
+        if folder is not None:
+            print(f"\nShifts: {folder / SHIFTS_FILE}")

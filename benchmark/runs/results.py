@@ -15,6 +15,7 @@ from ocl_orthorf.options import Section, explain
 
 RESULT_FILE = "result.json"
 CONFIG_SECTIONS = ("model", "dataset", "backbone", "train")
+STUDIES = ("probe", "shifts")
 
 
 class Result(BaseModel):
@@ -29,6 +30,7 @@ class Result(BaseModel):
     undefined: for each metric, the number of images on which it is undefined.
     objects_found: the effective number of segments in an image, measured without labels.
     diagnosis: the other measures, also without labels, that the flags rest on.
+    probe, shifts: what `benchmark.evaluate` measured with those options, if it did.
     flags: what went wrong, such as "collapsed".
     restarts: the attempts that were given up, as in the checkpoint. `train_seconds` includes them.
     timing: `train_seconds` (with compilation), `ms_per_step` (steady state) and `eval_seconds`.
@@ -60,6 +62,8 @@ class Result(BaseModel):
     undefined: dict[str, int] = Field(default_factory=dict)
     objects_found: FiniteFloat | None = None
     diagnosis: dict[str, FiniteFloat | None] = Field(default_factory=dict)
+    probe: dict[str, FiniteFloat] = Field(default_factory=dict)
+    shifts: dict[str, list[dict[str, FiniteFloat]]] = Field(default_factory=dict)
     flags: list[str] = Field(default_factory=list)
     restarts: list[dict[str, Any]] = Field(default_factory=list)
     timing: dict[str, FiniteFloat | None] = Field(default_factory=dict)

@@ -17,7 +17,9 @@ from benchmark.evaluation import evaluate
 from benchmark.runs.folder import RunFolder
 from benchmark.specs import TrainingSpec
 from benchmark.survey import DESCRIPTIONS
+from benchmark.text import duration
 from benchmark.training.inputs import training_inputs
+from benchmark.training.plan import announce
 from benchmark.training.ranks import is_first_rank
 from benchmark.training.restarts import attempt_seed, faults
 from benchmark.training.step import TrainStep
@@ -32,6 +34,7 @@ from ocl_orthorf.errors import UserError
 _TRAINING_PER_VALIDATION = 50
 _MOST_VALIDATIONS = 50
 _FIRST_VALIDATION_EXCESS = 3
+_TIMED_STEPS, _WORTH_TIMING = 3, 200
 
 
 class Trainer:
@@ -53,6 +56,8 @@ class Trainer:
     def started(self) -> Iterator[bool]:
         """Holds the folder. Yields False if its run is finished, and else takes the first step."""
         spec, folder = self.spec, self.folder
+        if is_first_rank():
+            announce(spec, self.device)
         self._build_model()
         if folder.is_kept:
             print(f"Run: {folder.path}", flush=True)
@@ -122,9 +127,14 @@ class Trainer:
             # It compiles and captures, so it is no part of the steady state.
             self.step.advance()
             self.step.wait()
+        expected = self._expected_time()
         self.seconds += time.perf_counter() - started
         self._first_step = self.step.done
         print(self.step.description, flush=True)
+        if expected:
+            print(
+                f"{self.step.total:,} steps, of which the rest take about {expected}.", flush=True
+            )
         if (scenes := self.config.scenes) != "auto":
             print(f"scenes={scenes}: {DESCRIPTIONS[scenes]}.", flush=True)
         if self.step.note:
@@ -132,6 +142,18 @@ class Trainer:
         if is_first_rank():
             version = {"model_version": spec.model_version}
             folder.write_config(self.config.as_options() | spec.config | version)
+
+    def _expected_time(self) -> str | None:
+        """From a few more of its steps, if it is long and no record is due among them."""
+        if self.steps_to_next_record <= _TIMED_STEPS or self.step.total < _WORTH_TIMING:
+            return None
+        fastest = math.inf
+        for _ in range(_TIMED_STEPS):
+            started = time.perf_counter()
+            self.step.advance()
+            self.step.wait()
+            fastest = min(fastest, time.perf_counter() - started)
+        return duration(fastest * (self.step.total - self.step.done))
 
     @property
     def finished(self) -> bool:

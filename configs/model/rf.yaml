@@ -56,3 +56,11 @@ recipes:
 
   paper:  # Löwe et al. (2023)
     - train: {steps: 100000, batch_size: 64, schedule: constant, clip_norm: 0.1}
+    - datasets: [sem, sem_noisy]  # as in the OrthoRF paper
+      model: {components: 5}
+    - backbone: true  # their settings for Pascal VOC
+      model: {width: 128, components: 10, architecture: deep, mode_filter: true}
+      train: {steps: 30000, weight_decay: 1e-6}
+    - backbone: true
+      datasets: [pascal_voc]
+      dataset: {train_list: trainaug, size: 320, num_objects: 3}

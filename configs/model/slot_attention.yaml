@@ -10,3 +10,12 @@ recipes:
         learning_rate: 4e-4
         warmup_steps: 10000
         schedule: exponential
+    - datasets: [clevr]
+      model: {width: 64, decoder: upsampling, decoder_width: 64}
+    - backbone: true  # DINOSAUR (Seitzer et al. 2023)
+      model: {width: 32, decoder: null, decoder_width: null, mlp_factor: 4}
+      train: {clip_norm: 1.0}
+    - backbone: true
+      datasets: [coco]
+      model: {decoder_width: 2048}
+      dataset: {crowds: keep}

@@ -22,6 +22,7 @@ class Readout(Options):
     amodal_threshold: of a component's peak, above which it holds a hidden part.
     split_pieces: each connected piece of a mask is an object of its own.
     views, view_agreement: shifted copies that vote, and the share that must join two pixels.
+    mode_filter: over a backbone, labels are enlarged as blocks and smoothed, as RF's authors do.
     piece_rules: 1 reads pieces as runs of format 1 did: the ground can be a piece, and the
         `paper` protocol leaves them alone.
     """
@@ -37,6 +38,7 @@ class Readout(Options):
     split_pieces: bool = False
     views: PositiveInt = 1
     view_agreement: Share = 0.7
+    mode_filter: bool = False
     piece_rules: Literal[1, 2] = 2
 
     @property
@@ -69,6 +71,7 @@ class Readout(Options):
             "split_pieces": self.split_pieces,
             "views": self.views > 1,
             "view_agreement": self.views > 1,
+            "mode_filter": self.mode_filter and on_features,
             "piece_rules": self.piece_rules == 1
             and self.regroups
             and (readout.lacks_ground or reclustered),

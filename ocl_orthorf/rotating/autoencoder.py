@@ -12,7 +12,7 @@ from ocl_orthorf.errors import check_at_least
 from ocl_orthorf.options import Options
 from ocl_orthorf.rotating.layer import RotatingLayer, at_least_float32
 from ocl_orthorf.rotating.normalisation import Normalisation
-from ocl_orthorf.rotating.skeleton import ENCODER_LAYERS, plan_layers
+from ocl_orthorf.rotating.skeleton import plan_layers
 
 
 @dataclass
@@ -85,13 +85,13 @@ class RotatingAutoencoder(nn.Module):
     def encode(self, first_map: Tensor, competition: Tensor | float) -> Tensor:
         """The packed code, [n + 1, B, 1, 1, D]."""
         packed = self.layers[0].gate(first_map, competition)
-        for layer in self.layers[1:ENCODER_LAYERS]:
+        for layer in self.layers[1 : len(self.layers) // 2]:
             packed = layer(packed, competition)
         return packed
 
     def decode(self, code: Tensor, competition: Tensor | float) -> Activations:
         packed = code
-        for layer in self.layers[ENCODER_LAYERS:-1]:
+        for layer in self.layers[len(self.layers) // 2 : -1]:
             packed = layer(packed, competition)
         mapped = at_least_float32(self.layers[-1].map(packed))
         output = self.layers[-1].gate(mapped, competition)

@@ -1,4 +1,4 @@
-"""The twelve bias-free linear maps that RF, OrthoRF, CAE and the plain autoencoder share."""
+"""The bias-free linear maps that RF, OrthoRF, CAE and the plain autoencoder share."""
 
 import math
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ from ocl_orthorf.errors import check_at_least, check_choice
 from ocl_orthorf.kernels import kernels_run_on
 from ocl_orthorf.kernels.plain import Geometry, plain_map
 
-ENCODER_LAYERS = 6
-
 
 class Architecture(NamedTuple):
-    """The encoder's strides, which the decoder mirrors, and the decoder's widths in units of d."""
+    """The strides of the encoder and of the decoder, and the decoder's widths in units of d."""
 
     kernel: int
     strides: tuple[int, ...]
+    decoder_strides: tuple[int, ...]
     decoder_widths: tuple[int, ...]
 
 
-ENCODER_WIDTHS = (1, 1, 2, 2, 2)
+ENCODER_WIDTHS = (1, 1, 2, 2, 2, 2)
 ARCHITECTURES = {
-    "standard": Architecture(3, (2, 1, 2, 1, 2), (2, 2, 1, 1)),
-    "wide_decoder": Architecture(3, (2, 1, 2, 1, 2), (2, 2, 2, 1)),
-    "large_kernels": Architecture(5, (2, 1, 2, 1, 1), (2, 2, 1, 1)),
+    "standard": Architecture(3, (2, 1, 2, 1, 2), (2, 1, 2, 1, 2), (2, 2, 1, 1)),
+    "wide_decoder": Architecture(3, (2, 1, 2, 1, 2), (2, 1, 2, 1, 2), (2, 2, 2, 1)),
+    "large_kernels": Architecture(5, (2, 1, 2, 1, 1), (1, 1, 2, 1, 2), (2, 2, 1, 1)),
+    "deep": Architecture(3, (2, 1, 2, 1, 2, 1), (2, 1, 2, 1, 2, 1), (2, 2, 2, 1, 1)),
 }
 
 
@@ -74,10 +74,10 @@ class LayerPlan:
 def plan_layers(
     image_shape: tuple[int, int, int], width: int, architecture: str = "standard"
 ) -> list[LayerPlan]:
-    """Layers 0 to 5 encode an image (C, H, W) into 2·width features; 6 to 11 decode them."""
+    """The first half encode an image (C, H, W) into 2·width features, and the rest decode them."""
     check_at_least(1, width=width)
     check_choice("architecture", architecture, ARCHITECTURES)
-    kernel, strides, decoder_widths = ARCHITECTURES[architecture]
+    kernel, strides, decoder_strides, decoder_widths = ARCHITECTURES[architecture]
     channels, rows, columns = image_shape
     shape = (rows, columns, channels)
     plans: list[LayerPlan] = []
@@ -86,16 +86,16 @@ def plan_layers(
         plans.append(LayerPlan(kind, shape, target, 1 if kind == "linear" else kernel, stride))
         return target
 
-    for stride, factor in zip(strides, ENCODER_WIDTHS, strict=True):
+    for stride, factor in zip(strides, ENCODER_WIDTHS, strict=False):
         size = math.ceil(shape[0] / stride), math.ceil(shape[1] / stride)
         shape = add("conv", (*size, factor * width), stride)
-    mirrored = plans[::-1]
+    code_map, larger = shape, [plan.source[:2] for plan in plans if plan.stride > 1]
     shape = add("linear", (1, 1, 2 * width))
-    shape = add("linear", mirrored[0].target)
+    shape = add("linear", code_map)
     decoder_channels = [factor * width for factor in decoder_widths] + [channels]
-    for twin, out_channels in zip(mirrored, decoder_channels, strict=True):
-        kind = "transposed" if twin.stride > 1 else "conv"
-        shape = add(kind, (*twin.source[:2], out_channels), twin.stride)
+    for stride, out_channels in zip(decoder_strides, decoder_channels, strict=True):
+        kind, size = ("transposed", larger.pop()) if stride > 1 else ("conv", shape[:2])
+        shape = add(kind, (*size, out_channels), stride)
     return plans
 
 

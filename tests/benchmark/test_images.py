@@ -7,7 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from benchmark.images import find_images, fit_image, fit_labels, read_image, read_mask
+from benchmark.images.files import find_images
+from benchmark.images.masks import read_mask
+from benchmark.images.pictures import read_image
+from benchmark.images.sizes import fit_image, fit_labels
 from ocl_orthorf import UserError
 
 GREY = np.random.default_rng(0).integers(256, size=(6, 9), dtype=np.uint8)

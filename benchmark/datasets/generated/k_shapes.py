@@ -36,7 +36,8 @@ class KShapes(CachedDataset):
         _, _, rows, columns, colours = random.randint(np.tile(bounds, (count, 1, 1))).T
         amodal = np.stack(list(map(sprites.place, SPRITES, rows, columns)), axis=1)
         images = self.paint(sprites.top_labels(amodal), colours.T)
-        return Split(images, sprites.overlap_labels(amodal), amodal)
+        labels = sprites.overlap_labels(amodal)
+        return Split(images, labels, amodal, classes=labels)
 
     def paint(self, top: np.ndarray, colours: np.ndarray) -> np.ndarray:
         """Images [N, C, H, W] from the top id [N, H, W] and the colour of each id [N, M]."""

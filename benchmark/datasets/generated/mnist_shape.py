@@ -23,10 +23,11 @@ MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 MNIST_FILE = "train-images-idx3-ubyte"
 MNIST_GZIP_MD5 = "f68b3c2dcbeaaa9fbdd348bbdeb94873"
 MNIST_MD5 = "6bbc9ace898e44ae57da46a324031adb"
+_DIGIT_ROWS = {"train": slice(4000), "val": slice(4000, 4500), "test": slice(4500, 5000)}
 
 
 class DigitScenes(CachedDataset):
-    """The digit is object 1 and the sprite object 2."""
+    """The digit is object 1 and the sprite object 2. Classes: square, triangle, then 0 to 9."""
 
     image_shape = (1, sprites.SIZE, sprites.SIZE)
     num_objects = 2
@@ -35,14 +36,21 @@ class DigitScenes(CachedDataset):
     def digits(self, name: str) -> np.ndarray:
         """Uint8 digits [N, 28, 28], which the scenes of a split take in turn."""
 
+    def numerals(self, name: str) -> np.ndarray:
+        """What each of those digits is [N], or zeros where that is unknown."""
+        return np.zeros(1, int)
+
     def generate(self, name: str) -> Iterator[Split]:
         random = np.random.RandomState(sprites.SEEDS[name])
         digits = self.digits(name)
         for scenes in sprites.chunk_ranges(sprites.SCENES[name]):
             digit = _enlarge(digits.take(scenes, axis=0, mode="wrap"))
-            sprite = _draw_sprites(random, len(scenes))[:, None]
+            kinds, sprite = _draw_sprites(random, len(scenes))
             amodal = np.concatenate([digit > 0.1, sprite], axis=1)
-            yield Split(np.maximum(digit, sprite), sprites.overlap_labels(amodal), amodal)
+            labels = sprites.overlap_labels(amodal)
+            numerals = self.numerals(name).take(scenes, mode="wrap")
+            classes = sprites.class_map(labels, np.stack([3 + numerals, 1 + kinds], 1))
+            yield Split(np.maximum(digit, sprite), labels, amodal, classes)
 
 
 def _enlarge(digits: np.ndarray) -> np.ndarray:
@@ -52,7 +60,8 @@ def _enlarge(digits: np.ndarray) -> np.ndarray:
     return interpolate(whole, sprites.SIZE, mode="bilinear", align_corners=False).numpy() / 255
 
 
-def _draw_sprites(random: np.random.RandomState, count: int) -> np.ndarray:
+def _draw_sprites(random: np.random.RandomState, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The kind [N] and the mask [N, 1, H, W] of each."""
     bounds = [sprites.positions(sprite) for sprite in SPRITES]
     draws = [
         (
@@ -64,7 +73,7 @@ def _draw_sprites(random: np.random.RandomState, count: int) -> np.ndarray:
     ]
     kinds, rows, columns = np.array(draws).T
     square, triangle = (sprites.place(sprite, rows, columns) for sprite in SPRITES)
-    return np.where(kinds[:, None, None], triangle, square)
+    return kinds, np.where(kinds[:, None, None], triangle, square)[:, None]
 
 
 class MnistShape(DigitScenes):
@@ -78,11 +87,13 @@ class MnistShape(DigitScenes):
     @cached_property
     def _shuffled(self) -> np.ndarray:
         table = np.loadtxt(self._file, np.uint8, delimiter=",")
-        return np.random.RandomState(0).permutation(table)[:, :-1].reshape(-1, 28, 28)
+        return np.random.RandomState(0).permutation(table)
 
     def digits(self, name: str) -> np.ndarray:
-        start, stop = {"train": (0, 4000), "val": (4000, 4500), "test": (4500, 5000)}[name]
-        return self._shuffled[start:stop]
+        return self._shuffled[_DIGIT_ROWS[name], :-1].reshape(-1, 28, 28)
+
+    def numerals(self, name: str) -> np.ndarray:
+        return self._shuffled[_DIGIT_ROWS[name], -1]
 
 
 class MnistShapeFull(DigitScenes):

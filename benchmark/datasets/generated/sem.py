@@ -5,6 +5,7 @@ about what it scores there.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -71,7 +72,8 @@ class Sem(CachedDataset):
             )
             images = np.stack([_render(canvases, scene) for scene in corners])
             amodal = np.stack(list(map(_sample, patterns, corners.swapaxes(0, 1))), axis=1)
-            yield Split(images[:, None], sprites.top_labels(amodal), amodal)
+            labels = sprites.top_labels(amodal)
+            yield Split(images[:, None], labels, amodal, classes=labels)
 
 
 class SemNoisy(Sem):
@@ -86,7 +88,7 @@ class SemNoisy(Sem):
         for clean in super().generate(name):
             blurred = gaussian_filter(clean.images, BLUR_SIGMA, output=float, axes=(2, 3))
             noisy = blurred + random.normal(0, 255 * NOISE_SIGMA, blurred.shape)
-            yield Split(noisy.round().clip(0, 255).astype(np.uint8), clean.labels, clean.amodal)
+            yield replace(clean, images=noisy.round().clip(0, 255).astype(np.uint8))
 
 
 def _render(canvases: list[np.ndarray], corners: np.ndarray) -> np.ndarray:

@@ -50,7 +50,9 @@ class Shapes(CachedDataset):
                     mask[row : row + TILE, column : column + TILE] = TILES[kind - 1]
             grounds = np.array([ground for ground, _ in chunk], np.float32)
             images = np.maximum(amodal.any(axis=1, keepdims=True), grounds[:, None, None, None])
-            yield Split(images, sprites.overlap_labels(amodal), amodal)
+            labels = sprites.overlap_labels(amodal)
+            kinds = np.array([[*(each[0] for each in objects), 0, 0][:4] for _, objects in chunk])
+            yield Split(images, labels, amodal, sprites.class_map(labels, kinds))
 
 
 def _draw_scenes() -> Iterator[tuple[float, list[tuple[int, int, int]]]]:

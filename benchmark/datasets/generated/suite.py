@@ -33,7 +33,8 @@ class Family(CachedDataset):
         for scenes in sprites.chunk_ranges(_SCENES[name]):
             images, labels, amodal = self.draw(random, len(scenes))
             pixels = (images.clip(0, 1) * 255).round().astype(np.uint8)
-            yield Split(pixels.reshape(-1, *self.image_shape), labels.astype(np.int8), amodal)
+            labels = labels.astype(np.int8)
+            yield Split(pixels.reshape(-1, *self.image_shape), labels, amodal, classes=labels)
 
     @abstractmethod
     def draw(self, random: Random, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

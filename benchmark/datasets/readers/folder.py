@@ -1,36 +1,31 @@
 """A folder of a user's images, with or without masks."""
 
-import hashlib
-import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from statistics import median
 
-from benchmark.datasets.base import Split
-from benchmark.datasets.readers.labels import label_maps, mark_ignored
-from benchmark.datasets.readers.reader import Reader, Size, existing_path, plan_splits, split_named
-from benchmark.images import OUTPUT_NAME, find_images, read_image, read_mask
-from ocl_orthorf.errors import UserError
+import numpy as np
 
-IMAGE_FOLDERS = ("images", "image", "imgs", "img")
-MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "gt", "ground_truth")
-MASK_ENDINGS = ("_mask", "_masks", "_label", "_labels", "_gt", ".labels")
+from benchmark.datasets.base import SPLITS, Split
+from benchmark.datasets.readers.labels import is_binary, label_maps, mark_ignored, split_pieces
+from benchmark.datasets.readers.reader import Reader, Size, existing_path, plan_splits
+from benchmark.images import format_1
+from benchmark.images.masks import read_mask, read_object_masks
+from benchmark.images.pairing import Pair, find_pairs
+from benchmark.images.pictures import Reading, read_image, usual_peak
+from benchmark.images.sizes import MOST_LOST_DETAIL, lost_detail
+from ocl_orthorf.errors import UserError, check_at_least
+from ocl_orthorf.options import Section
 
-
-class Pair(NamedTuple):
-    position: float
-    """In [0, 1), from the name alone, so that other files do not move an image between splits."""
-    image: Path
-    mask: Path | None
+_SAMPLED_FILES, _SAMPLED_MASKS = 16, 64
 
 
 class Folder(Reader):
     """masks: a folder of label maps named as the images are, if it is not `path/masks`.
 
-    channels: 1 or 3. None takes 3 if any image has colour.
+    channels: None takes the most that an image has.
+    pieces: each connected piece of a mask is an object. None: if all masks are black and white.
     """
 
     def __init__(
@@ -38,116 +33,149 @@ class Folder(Reader):
         path: str | Path | None = None,
         masks: str | Path | None = None,
         size: Size | None = 64,
-        fit: str = "resize",
+        fit: str = "auto",
         channels: int | None = None,
         ignore_label: int | None = None,
         num_objects: int | None = None,
         limit: int | None = None,
+        scale: float | None = None,
+        pieces: bool | None = None,
+        how: Reading = Reading(),
     ) -> None:
-        path = existing_path(path)
+        self.path = path = existing_path(path)
         if not path.is_dir():
             raise UserError(f"{path} is not a folder")
-        if channels not in (None, 1, 3):
-            raise UserError(f"dataset.channels must be 1 or 3, not {channels}")
         if channels is not None:
+            check_at_least(1, channels=channels)
             self.channels = channels
-        self.ignore_label = ignore_label
+        self.ignore_label, self._how, self._notes = ignore_label, how, list[str]()
         mask_folder = None if masks is None else existing_path(masks)
-        self._pairs = _find_pairs(path, mask_folder)
-        self._plan = plan_splits(self._pairs, path)
-        files = [file for pair in self._all_pairs() for file in (pair.image, pair.mask) if file]
-        options = {"masks": mask_folder, "channels": channels, "ignore_label": ignore_label}
-        super().__init__(path, files, size, fit, num_objects, limit, **options)
+        self._pairs = find_pairs(path, mask_folder, how.reading)
+        self._all = [pair for pairs in self._pairs.values() for pair in pairs]
+        self.set_size(size)
+        if how.reading > 1:
+            fit, scale = self._choose_from_sample(fit, scale)
+            pieces = self._masks_are_binary() if pieces is None else pieces
+        self._pieces = bool(pieces)
+        self._splits = self._plan(fit)
+        files = [file for pair in self._all for file in (pair.image, *pair.masks)]
+        options = [mask_folder, channels, ignore_label, self._pieces, self._how.as_options()]
+        super().__init__(
+            path, files, size, fit, num_objects, limit, scale, how.reading, own=options
+        )
+        self.notes = [*self._notes, self._describe_reading()]
 
-    def _all_pairs(self) -> list[Pair]:
-        return [pair for pairs in self._pairs.values() for pair in pairs]
+    @property
+    def chosen(self) -> Section:
+        return {"fit": self.fit, "scale": self.scale, "peak": self._how.peak}
+
+    def _choose_from_sample(self, fit: str, scale: float | None) -> tuple[str, float | None]:
+        files = [pair.image for pair in _spread(self._all, _SAMPLED_FILES)]
+        if self._how.peak is None and self._how.value_range is None:
+            self._how = self._how.updated(peak=usual_peak(files, self._how))
+        fit = "tile" if fit == "auto" and scale is not None else fit
+        if self.size is None or fit == "tile":
+            return "resize" if fit == "auto" else fit, scale
+        images = (read_image(file, self._how) for file in files)
+        losses, areas = zip(*((lost_detail(m, self.size), m[0].size) for m in images), strict=True)
+        if (lost := median(losses)) > MOST_LOST_DETAIL:
+            loss = f"Shrunk to dataset.size, the images lose {lost:.0%} of their detail"
+            if fit == "auto":
+                self._notes.append(
+                    f"{loss}, so they are tiled. dataset.fit=resize would shrink them."
+                )
+                return "tile", scale
+            self._notes.append(f"{loss}. dataset.fit=tile keeps it.")
+        # `predict` tiles a larger field at the scale that these were trained at.
+        shrunk = round(float(self.size[0] * self.size[1] / median(areas)) ** 0.5, 4)
+        return "resize" if fit == "auto" else fit, shrunk
+
+    def _masks_are_binary(self) -> bool:
+        labelled = [pair for pair in self._all if pair.masks]
+        one_each = bool(labelled) and all(len(pair.masks) == 1 for pair in labelled)
+        return one_each and all(
+            is_binary(self._labels(pair)) for pair in _spread(labelled, _SAMPLED_MASKS)
+        )
+
+    def _plan(self, fit: str) -> dict[str, list[Pair]]:
+        """Only images with masks are scored. The others help to train."""
+        labelled = [pair for pair in self._all if pair.masks]
+        if "all" in self._pairs and fit == "tile" and len(self._all) < len(SPLITS):
+            self._notes.append("With so few images, all of them are trained on and scored.")
+            return {"train": self._all, "val": self._all, "test": labelled or self._all}
+        if "all" in self._pairs and 0 < len(labelled) < max(len(SPLITS), len(self._all) / 2):
+            self._notes.append(
+                f"{len(labelled)} of {len(self._all)} images have masks. "
+                "All are trained on, without their masks, and those are scored."
+            )
+            others = [pair for pair in self._all if not pair.masks]
+            return {"train": self._all, "val": others[::10] or labelled, "test": labelled}
+        splits: dict[str, list[Pair]] = {}
+        for name, share in plan_splits(self._pairs, self.path).items():
+            everything = self._pairs[share.source]
+            pairs = [pair for pair in everything if pair.masks or share.source == "train"]
+            pairs = pairs or everything
+            rows = share.rows(len(pairs), self.path, [pair.position for pair in pairs])
+            own = pairs[rows.start : rows.stop]
+            if name == "train":
+                splits[name] = own + [each for each in everything if not each.masks] * (
+                    pairs != everything
+                )
+            else:
+                splits[name] = [pair for pair in own if pair.masks] or own
+        if 0 < len(labelled) < len(self._all):
+            self._notes.append(f"{len(labelled)} of {len(self._all)} images have masks.")
+        return splits
+
+    def _describe_reading(self) -> str:
+        how, pieces = self._how, " Each piece of a mask is an object." * self._pieces
+        if how.value_range:
+            return f"Black is {how.value_range[0]:g} and white {how.value_range[1]:g}.{pieces}"
+        scaled = f", and scaled if their peak is far from {how.peak:g}" if how.peak else ""
+        return f"Files are read by their type's range{scaled}.{pieces}"
 
     @cached_property
     def channels(self) -> int:
-        return 3 if any(len(read_image(pair.image)) == 3 for pair in self._all_pairs()) else 1
+        most = 1
+        for pair in self._all:
+            if (most := len(read_image(pair.image, self._how))) > 1:
+                break
+        return most
 
-    def generate(self, name: str) -> Iterator[Split]:
-        share = self._plan[name]
-        pairs = self._pairs[share.source]
-        rows = share.rows(len(pairs), self.path, [pair.position for pair in pairs])
-        pairs = pairs[rows.start : rows.stop]
+    def scenes(self, name: str) -> tuple[int, Iterator[Split]]:
+        pairs = self._splits[name]
+        if not all(pair.masks for pair in pairs):
+            pairs = [pair._replace(masks=()) for pair in pairs]
         scenes = self.read_each(partial(self._read, channels=self.channels), pairs)
-        shapes = set()
-        for scene, pair in zip(scenes, pairs, strict=False):
-            shapes.add(scene.images.shape)
-            if len(shapes) > 1:
-                raise UserError(
-                    f"{pair.image} and {pairs[0].image} differ in size. Set dataset.size"
-                )
-            yield scene
+        return len(pairs), scenes if self.size else _of_one_size(scenes, pairs)
+
+    def _labels(self, pair: Pair) -> np.ndarray:
+        if len(pair.masks) > 1:
+            return read_object_masks(pair.masks)
+        read = format_1.read_mask if self._how.reading == 1 else read_mask
+        labels = label_maps(read(pair.masks[0])[None], pair.masks[0])[0]
+        return mark_ignored(labels, self.ignore_label, pair.masks[0])
 
     def _read(self, pair: Pair, channels: int) -> Split:
-        labels = None
-        if pair.mask is not None:
-            labels = label_maps(read_mask(pair.mask)[None], pair.mask)[0]
-            labels = mark_ignored(labels, self.ignore_label, pair.mask)
-        return self.scene(read_image(pair.image), labels, channels, pair.image)
+        image, labels = read_image(pair.image, self._how), None
+        if len(image) != channels and {len(image), channels} != {1, 3}:
+            raise UserError(
+                f"{pair.image} has {len(image)} channels, and the dataset {channels}. If its last "
+                "one is read wrongly, say dataset.alpha=opacity or dataset.alpha=channel"
+            )
+        if pair.masks:
+            labels = split_pieces(self._labels(pair)) if self._pieces else self._labels(pair)
+        return self.scene(image, labels, channels, pair.image)
 
 
-class _Name(NamedTuple):
-    """What an image and its mask have in common."""
-
-    split: str
-    stem: str
+def _spread(pairs: list[Pair], most: int) -> list[Pair]:
+    return pairs[:: -(-len(pairs) // most)]
 
 
-def _find_pairs(root: Path, mask_folder: Path | None) -> dict[str, list[Pair]]:
-    """The pairs of each split that the user made, or of "all"."""
-    if mask_folder is not None and root.is_relative_to(mask_folder):
-        raise UserError(f"dataset.masks must not hold the images of {root}")
-    images: list[tuple[_Name, Path]] = []
-    masks: dict[_Name, Path] = {}
-    files = [(file, root) for file in find_images(root) if not _is_prediction(file, root)]
-    if mask_folder is not None:
-        files = [each for each in files if not each[0].is_relative_to(mask_folder)]
-        files += [(file, mask_folder) for file in find_images(mask_folder)]
-    for file, folder in files:
-        name, is_mask = _parse(file.relative_to(folder))
-        if not is_mask and folder == root:
-            images.append((name, file))
-        elif masks.setdefault(name, file) != file:
-            raise UserError(f"{masks[name]} and {file} are masks of the same image")
-    if not images:
-        raise UserError(f"Found only masks or predictions in {root}")
-
-    splits = {name.split for name, _ in images}
-    splits_with_masks = {name.split for name in masks}
-    pairs = defaultdict(list)
-    for name, image in images:
-        if name.split == "all" and len(splits) > 1:
-            raise UserError(f"{image} is in none of the train, val and test folders beside it")
-        if name not in masks and (name.split in splits_with_masks or splits_with_masks - splits):
-            raise UserError(f"{image} has no mask, though there are masks: {min(masks.values())}")
-        position = int.from_bytes(hashlib.sha256(os.fsencode(name.stem)).digest()[:6]) / 2**48
-        pairs[name.split].append(Pair(position, image, masks.get(name)))
-    return {split: sorted(found, key=lambda pair: pair[:2]) for split, found in pairs.items()}
-
-
-def _is_prediction(file: Path, root: Path) -> bool:
-    """What `benchmark.predict` wrote is neither image nor truth, unless moved among the masks."""
-    if not OUTPUT_NAME.fullmatch(file.name):
-        return False
-    return not any(folder.lower() in MASK_FOLDERS for folder in file.relative_to(root).parts)
-
-
-def _parse(relative: Path) -> tuple[_Name, bool]:
-    """A file's name without the folders that only sort it, and whether it is a mask."""
-    split, is_mask, kept = "all", False, []
-    for folder in relative.parts[:-1]:
-        if split == "all" and (named := split_named(folder)):
-            split = named
-        elif folder.lower() in MASK_FOLDERS:
-            is_mask = True
-        elif folder.lower() not in IMAGE_FOLDERS:
-            kept.append(folder)
-    stem = relative.stem
-    for ending in MASK_ENDINGS:
-        if stem.lower().endswith(ending):
-            stem, is_mask = stem[: -len(ending)], True
-    # macOS spells accents in two code points.
-    return _Name(split, unicodedata.normalize("NFC", "/".join([*kept, stem]))), is_mask
+def _of_one_size(scenes: Iterator[Split], pairs: list[Pair]) -> Iterator[Split]:
+    shapes = set()
+    for scene, pair in zip(scenes, pairs, strict=False):
+        shapes.add(scene.images.shape)
+        if len(shapes) > 1:
+            raise UserError(f"{pair.image} and {pairs[0].image} differ in size. Set dataset.size")
+        yield scene

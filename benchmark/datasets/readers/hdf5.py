@@ -6,9 +6,10 @@ from pathlib import Path
 
 import h5py
 
-from benchmark.datasets.readers.reader import plan_splits, split_named
+from benchmark.datasets.readers.reader import plan_splits
 from benchmark.datasets.readers.stacks import StackReader, Stacks
-from benchmark.images import reading
+from benchmark.images.files import reading
+from benchmark.images.pairing import split_named
 from ocl_orthorf.errors import UserError
 
 

@@ -42,9 +42,22 @@ def _sizes(values: np.ndarray) -> str:
     return ", ".join(map(str, values.shape[1:]))
 
 
-def entity_labels(masks: np.ndarray) -> np.ndarray:
-    """Labels [N, H, W] from one mask per entity [N, E, H, W], of which the first is background."""
-    ids = np.arange(masks.shape[1], dtype=np.int16)[:, None, None]
+def is_binary(labels: np.ndarray) -> bool:
+    """Whether it only tells foreground from background."""
+    ids = labels[labels > 0]
+    return not len(ids) or ids.min() == ids.max()
+
+
+def split_pieces(labels: np.ndarray) -> np.ndarray:
+    """Labels [H, W] in which each connected piece of an id has its own."""
+    from skimage.measure import label
+
+    return np.where(labels > 0, label(labels.clip(min=0)), labels)
+
+
+def entity_labels(masks: np.ndarray, first_is_ground: bool = True) -> np.ndarray:
+    """Labels [N, H, W] from one mask per entity [N, E, H, W]."""
+    ids = np.arange(masks.shape[1], dtype=np.int16)[:, None, None] + (not first_is_ground)
     return np.where(masks.sum(axis=1, dtype=np.int16) > 1, -1, (masks * ids).max(axis=1))
 
 

@@ -1,4 +1,4 @@
-"""`.npz` files with `images`, and optionally `labels` and `amodal`, as RF, CAE and AKOrN save."""
+"""`.npz` files with `images`, as RF and CAE save, and perhaps `labels`, `amodal` and `classes`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,9 +14,10 @@ import torch
 from numpy.lib import format as npy
 
 from benchmark.datasets.base import Split, to_unit_range
-from benchmark.datasets.readers.reader import plan_splits, split_named
+from benchmark.datasets.readers.reader import plan_splits
 from benchmark.datasets.readers.stacks import StackReader, Stacks
-from benchmark.images import reading
+from benchmark.images.files import reading
+from benchmark.images.pairing import split_named
 from ocl_orthorf.errors import UserError
 from ocl_orthorf.files import atomic_write
 
@@ -106,7 +107,13 @@ class Npz(StackReader):
     def open(self, name: str) -> Iterator[Stacks]:
         share = plan_splits(self.files, self.path)[name]
         file = self.files[share.source]
-        with open_npz(file, "images", "labels", "amodal") as arrays:
+        with open_npz(file, "images", "labels", "amodal", "classes", "masks") as arrays:
+            masks = arrays.pop("masks", None)
+            if masks is not None and "labels" not in arrays and self.reading > 1:
+                one_map = len(masks.shape) == 3 or (
+                    1 in masks.shape[1::2] and len(masks.shape) == 4
+                )
+                arrays["labels" if one_map else "objects"] = masks
             yield Stacks(file, self.rows(name, share, arrays["images"], file), **arrays)
 
 

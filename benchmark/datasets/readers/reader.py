@@ -1,9 +1,13 @@
 """What all readers of users' files share: paths, options, splits and the size of images."""
 
+import math
+from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +17,9 @@ import torch
 from benchmark.datasets.base import SPLITS, Split
 from benchmark.datasets.cache import CachedDataset
 from benchmark.datasets.readers.labels import renumber
-from benchmark.images import FIT_MODES, check_size, fit_image, fit_labels
+from benchmark.datasets.readers.patches import padded, random_patches
+from benchmark.images.files import check_size
+from benchmark.images.sizes import FIT_MODES, fit_image, fit_labels, scaled_size
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 
 T = TypeVar("T")
@@ -23,13 +29,7 @@ Size = int | Sequence[int]
 
 OBJECTS_WITHOUT_LABELS = 4
 MAX_THREADS = 8
-
-_SPLIT_WORDS = {name: name for name in SPLITS} | {
-    "training": "train",
-    "valid": "val",
-    "validation": "val",
-    "testing": "test",
-}
+_COUNTED_IMAGES, _MOST_OBJECTS = 2000, 32
 
 
 class Share(NamedTuple):
@@ -67,11 +67,6 @@ def plan_splits(found: Collection[str], path: Path) -> dict[str, Share]:
     return {"train": Share("train", (0.9,), 0), "val": Share("train", (0.9,), 1), "test": test}
 
 
-def split_named(word: str) -> str | None:
-    """Our name for a folder, file or group that is named after a split."""
-    return _SPLIT_WORDS.get(word.lower())
-
-
 def split_sizes(sizes: Sequence[int] | None) -> dict[str, int] | None:
     if sizes is None:
         return None
@@ -101,8 +96,12 @@ class Reader(CachedDataset):
     """A dataset that is converted from the user's files once, then memory-mapped.
 
     size: images are fitted to it, as `fit` says. None leaves them as they are.
-    num_objects: how many objects models look for. None takes the most that the labels show.
+    scale: with `fit=tile`, images are first scaled by it.
+    num_objects: how many objects models look for. None takes about the most that labels show.
+    reading: 1 reads as format 1 did.
     """
+
+    size: tuple[int, int] | None
 
     def __init__(
         self,
@@ -112,55 +111,131 @@ class Reader(CachedDataset):
         fit: str,
         num_objects: int | None,
         limit: int | None,
+        scale: float | None = None,
+        reading: int = 2,
         **options: object,
     ) -> None:
         check_choice("dataset.fit", fit, FIT_MODES)
         if num_objects is not None:
             check_at_least(1, num_objects=num_objects)
             self.num_objects = num_objects
-        self.size: tuple[int, int] | None = None
+        self.set_size(size)
+        if fit == "tile" and self.size is None:
+            raise UserError("dataset.fit=tile needs the size of a tile, such as dataset.size=64")
+        if scale is not None and not 0 < scale < math.inf:
+            raise UserError(f"dataset.scale must be above 0, not {scale}")
+        self.path, self.scale, self.reading = path, scale, reading
+        self.fit = "resize" if fit == "auto" else fit
+        options |= {"size": self.size, "fit": self.fit, "scale": scale, "reading": reading}
+        super().__init__(limit, sources, path=path, **options)
+
+    def set_size(self, size: Size | None) -> None:
+        self.size = None
         if size is not None:
-            pair = [size, size] if isinstance(size, int) else size
-            self.size = numbers("size", pair, "height,width")
+            self.size = numbers(
+                "size", [size] * 2 if isinstance(size, int) else size, "height,width"
+            )
             check_at_least(1, size=min(self.size))
             check_size("dataset.size", *self.size)
-        self.path, self.fit = path, fit
-        super().__init__(limit, sources, path=path, size=self.size, fit=fit, **options)
+
+    @abstractmethod
+    def scenes(self, name: str) -> tuple[int, Iterator[Split]]:
+        """How many images the split has, and they in chunks. To be tiled, each has its own size."""
+
+    def generate(self, name: str) -> Iterator[Split]:
+        count, chunks = self.scenes(name)
+        if self.fit != "tile" or self.size is None:
+            yield from chunks
+        elif name == "test":
+            sizes = [each.images.shape[2:] for each in self.scenes(name)[1]]
+            yield from (padded(each, np.max([self.size, *sizes], 0)) for each in chunks)
+        else:
+            scenes = (each.take(slice(row, row + 1)) for each in chunks for row in range(len(each)))
+            for patches in random_patches(scenes, count, self.size, name):
+                yield replace(patches, labels=renumbered_split(patches, self.path))
 
     @cached_property
     def image_shape(self) -> tuple[int, int, int]:  # type: ignore[override]
         shapes = {name: self.split(name).images.shape[1:] for name in SPLITS}
-        if len(set(shapes.values())) > 1:
+        if len({shape[:1] if self.fit == "tile" else shape for shape in shapes.values()}) > 1:
             raise UserError(f"The splits of {self.path} differ in [C, H, W]: {shapes}")
         return shapes["train"]
 
     @cached_property
     def num_objects(self) -> int:  # type: ignore[override]
-        return max(self.stored(name).highest_label for name in SPLITS) or OBJECTS_WITHOUT_LABELS
+        """One crowded image must not make every model large."""
+        most = max(self.stored(name).highest_label for name in SPLITS)
+        if not most or self.reading == 1:
+            return most or OBJECTS_WITHOUT_LABELS
+        counts = np.concatenate([self._object_counts(name) for name in SPLITS])
+        most = counts.max() if self.fit == "tile" else most
+        bound = min(2 * np.median(counts) + 6, _MOST_OBJECTS)
+        return max(
+            1, int(most if most <= bound else min(bound, np.percentile(counts, 90, method="lower")))
+        )
+
+    def _object_counts(self, name: str) -> np.ndarray:
+        """Of some images of the split, or of their tiles."""
+        if (labels := self.split(name).labels) is None:
+            return np.zeros(0, int)
+        height, width = self.image_shape[1:]
+        tops, lefts = (
+            range(0, a - b + 1, b) for a, b in zip(labels.shape[1:], (height, width), strict=True)
+        )
+        step = len(labels) * len(tops) * len(lefts) // _COUNTED_IMAGES + 1
+        corners = islice(product(range(len(labels)), tops, lefts), 0, None, step)
+        tiles = (np.asarray(labels[row, y : y + height, x : x + width]) for row, y, x in corners)
+        return np.array([len(np.unique(tile[tile > 0])) for tile in tiles])
+
+    def fitting(self, size: tuple[int, ...]) -> tuple[tuple[int, int], str]:
+        """The size that an image of `size` gets, and how."""
+        if self.fit == "tile":
+            scaled = scaled_size(size, self.scale or 1)
+            check_size("At this dataset.scale, an image", *scaled)
+            return scaled, "resize"
+        return self.size or (size[0], size[1]), self.fit
 
     def scene(
-        self, image: np.ndarray, labels: np.ndarray | None, channels: int, source: Path
+        self,
+        image: np.ndarray,
+        labels: np.ndarray | None,
+        channels: int,
+        source: Path,
+        classes: np.ndarray | None = None,
     ) -> Split:
-        """A split of one float image [C, H, W] and its labels [H, W], fitted to `size`."""
+        """A split of one float image [C, H, W] and its labels and classes [H, W], fitted."""
         _, height, width = image.shape
-        size: tuple[int, int] = self.size or (height, width)
-        fitted = fit_image(image, (channels, *size), self.fit)[None]
+        size, mode = self.fitting((height, width))
+        fitted = fit_image(image, (channels, *size), mode)[None]
         if labels is None:
             return Split(fitted)
-        if labels.shape != (height, width):
-            raise UserError(
-                f"{source} is {width}×{height}, but its mask is {labels.shape[1]}×{labels.shape[0]}"
-            )
-        return Split(fitted, renumber(fit_labels(labels, size, self.fit), source)[None])
+        for each in (labels, classes):
+            if each is not None and each.shape != (height, width):
+                raise UserError(
+                    f"{source} is {width}×{height}, but its mask is {each.shape[1]}×{each.shape[0]}"
+                )
+        if classes is not None:
+            classes = fit_labels(classes, size, mode)[None].astype(np.int16)
+        return Split(fitted, renumber(fit_labels(labels, size, mode), source)[None], None, classes)
 
     def read_each(self, read: Callable[[T], Split], items: Sequence[T]) -> Iterator[Split]:
         """`read` of each item in order, on a few threads and never far ahead."""
-        items = items[: self.limit]
-        with ThreadPoolExecutor(min(MAX_THREADS, torch.get_num_threads())) as pool:
-            for start in range(0, len(items), 4 * MAX_THREADS):
-                yield from pool.map(read, items[start : start + 4 * MAX_THREADS])
+        items, threads = items[: self.limit], min(MAX_THREADS, torch.get_num_threads())
+        ahead = threads if self.fit == "tile" else 4 * MAX_THREADS
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(items), ahead):
+                yield from pool.map(read, items[start : start + ahead])
 
 
 def as_bytes(split: Split) -> Split:
     """With its float images rounded to uint8, which takes a quarter of the space."""
-    return Split((split.images * 255).round().astype(np.uint8), split.labels, split.amodal)
+    return replace(split, images=(split.images * 255).round().astype(np.uint8))
+
+
+def renumbered_split(split: Split, source: Path) -> np.ndarray | None:
+    """Ids that can index the amodal masks stay, so that a hidden object keeps its place."""
+    if split.labels is None:
+        return None
+    masks = 0 if split.amodal is None else split.amodal.shape[1]
+    maps = [each if each.max() <= masks else renumber(each, source) for each in split.labels]
+    return np.stack(maps).astype(np.int16)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -19,10 +20,12 @@ from benchmark.datasets.readers.reader import (
     as_bytes,
     existing_path,
     numbers,
+    renumbered_split,
     split_sizes,
 )
-from benchmark.images import check_size, fit_image, fit_labels, reading
-from ocl_orthorf.errors import UserError
+from benchmark.images.files import check_size, reading
+from benchmark.images.sizes import fit_image, fit_labels
+from ocl_orthorf.errors import UserError, check_at_least
 
 MAX_CHANNELS = 4  # Only to tell which axis holds them.
 SLACK = 1e-3  # For the rounding of a resize.
@@ -38,7 +41,10 @@ class Stack(Protocol):
 
 
 class Stacks(NamedTuple):
-    """The rows of a file that make up one split. `entities` are one mask each, background first."""
+    """The rows of a file that make up one split.
+
+    entities: a mask each, background first. objects: a mask each, with the background or without.
+    """
 
     file: Path
     rows: range
@@ -46,9 +52,11 @@ class Stacks(NamedTuple):
     labels: Stack | None = None
     entities: Stack | None = None
     amodal: Stack | None = None
+    objects: Stack | None = None
+    classes: Stack | None = None
 
     def masks(self) -> list[Stack]:
-        return [stack for stack in (self.labels, self.entities, self.amodal) if stack is not None]
+        return [stack for stack in self[3:] if stack is not None]
 
     def slices(self) -> Iterator[slice]:
         row_bytes = sum(8 * prod(stack.shape[1:]) for stack in [self.images, *self.masks()])
@@ -62,6 +70,8 @@ class StackReader(Reader):
 
     crop: [top, bottom, left, right], cut out before images are fitted.
     channels_last, value_range: None tells them from the data, or refuses to guess.
+    grounds: how many ids, from 0, are background. None is 1, or 4 in a file of Objects Room.
+    pieces: each connected piece of an id is an object. None: if all masks are black and white.
     """
 
     def __init__(
@@ -76,6 +86,10 @@ class StackReader(Reader):
         ignore_label: int | None = None,
         num_objects: int | None = None,
         limit: int | None = None,
+        scale: float | None = None,
+        grounds: int | None = None,
+        pieces: bool | None = None,
+        reading: int = 2,
     ) -> None:
         if value_range is not None:
             value_range = numbers("value_range", value_range, "black,white", int | float)
@@ -85,8 +99,15 @@ class StackReader(Reader):
         self.channels_last, self.value_range = channels_last, value_range
         path = existing_path(path)
         self.files = self.find_files(path)
-        options = [self.sizes, crop, channels_last, value_range, ignore_label]
-        super().__init__(path, self.files.values(), size, fit, num_objects, limit, stacks=options)
+        of_rooms = reading > 1 and "objects_room" in path.name.lower()
+        self.grounds = (4 if of_rooms else 1) if grounds is None else grounds
+        check_at_least(1, grounds=self.grounds)
+        if pieces is not None or reading == 1:
+            self.pieces = bool(pieces)
+        options = [self.sizes, crop, channels_last, value_range, ignore_label, grounds, pieces]
+        super().__init__(
+            path, self.files.values(), size, fit, num_objects, limit, scale, reading, own=options
+        )
 
     @abstractmethod
     def find_files(self, path: Path) -> dict[str, Path]:
@@ -109,7 +130,26 @@ class StackReader(Reader):
     def open(self, name: str) -> AbstractContextManager[Stacks]:
         """The stacks of one split."""
 
-    def generate(self, name: str) -> Iterator[Split]:
+    def scenes(self, name: str) -> tuple[int, Iterator[Split]]:
+        with self.open(name) as stacks:
+            return len(stacks.rows), self._chunks(name)
+
+    @cached_property
+    def pieces(self) -> bool:
+        for name in SPLITS:
+            with self.open(name) as stacks, reading(stacks.file):
+                if stacks.labels is None or stacks.amodal is not None:
+                    return False
+                for rows in stacks.slices():
+                    if not label_forms.is_binary(self._labels(stacks.labels[rows], stacks.file)):
+                        return False
+        return True
+
+    def _labels(self, values: np.ndarray, file: Path) -> np.ndarray:
+        maps = label_forms.label_maps(values, file)
+        return np.stack([label_forms.mark_ignored(each, self.ignore_label, file) for each in maps])
+
+    def _chunks(self, name: str) -> Iterator[Split]:
         with self.open(name) as stacks, reading(stacks.file):
             axis = self._channel_axis(stacks)
             black, white, eight_bit = self._scale
@@ -150,34 +190,35 @@ class StackReader(Reader):
         check_size(f"Each image in {stacks.file}", *size)
         return axis
 
-    def _masks(self, stacks: Stacks, rows: slice) -> tuple[np.ndarray | None, np.ndarray | None]:
-        file, labels = stacks.file, None
+    def _masks(self, stacks: Stacks, rows: slice) -> list[np.ndarray | None]:
+        """Labels, amodal masks and classes."""
+        file, labels, amodal, classes = stacks.file, None, None, None
         if stacks.labels is not None:
-            labels = label_forms.label_maps(stacks.labels[rows], file)
-            labels = np.stack(
-                [label_forms.mark_ignored(m, self.ignore_label, file) for m in labels]
-            )
+            labels = self._labels(stacks.labels[rows], file)
+            if self.pieces:
+                labels = np.stack([label_forms.split_pieces(each) for each in labels])
         elif stacks.entities is not None:
-            labels = label_forms.entity_labels(
-                label_forms.binary_masks(stacks.entities[rows], file)
-            )
-        if stacks.amodal is None:
-            return labels, None
-        return labels, label_forms.binary_masks(stacks.amodal[rows], file)
+            masks = label_forms.binary_masks(stacks.entities[rows], file)
+            labels = label_forms.entity_labels(masks)
+        elif stacks.objects is not None:
+            masks = label_forms.binary_masks(stacks.objects[rows], file)
+            labels = label_forms.entity_labels(masks, first_is_ground=bool(masks.any(1).all()))
+        if labels is not None:
+            labels = np.where(labels > 0, (labels - self.grounds + 1).clip(min=0), labels)
+            if stacks.classes is not None:
+                classes = label_forms.label_maps(stacks.classes[rows], file).astype(np.int16)
+        if stacks.amodal is not None:
+            amodal = label_forms.binary_masks(stacks.amodal[rows], file)
+        return [labels, amodal, classes]
 
     def _fitted(self, chunk: Split, file: Path) -> Split:
-        images, labels, amodal = chunk.images, chunk.labels, chunk.amodal
         if self.size is not None:
-            images = np.stack([fit_image(one, (len(one), *self.size), self.fit) for one in images])
-            labels = None if labels is None else fit_labels(labels, self.size, self.fit)
-            amodal = None if amodal is None else fit_labels(amodal, self.size, self.fit)
-        if labels is not None:
-            # Ids that can index the amodal masks stay, so that a hidden object keeps its place.
-            masks = 0 if amodal is None else amodal.shape[1]
-            labels = np.stack(
-                [m if m.max() <= masks else label_forms.renumber(m, file) for m in labels]
-            ).astype(np.int16)
-        return Split(images, labels, amodal)
+            size, mode = self.fitting(chunk.images.shape[2:])
+            arrays = chunk.arrays()
+            images = [fit_image(one, (len(one), *size), mode) for one in arrays.pop("images")]
+            masks = {name: fit_labels(each, size, mode) for name, each in arrays.items()}
+            chunk = Split(np.stack(images), **masks)
+        return replace(chunk, labels=renumbered_split(chunk, file))
 
     @cached_property
     def _scale(self) -> tuple[float, float, bool]:

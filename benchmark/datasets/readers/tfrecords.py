@@ -21,7 +21,7 @@ from benchmark.datasets.readers.reader import (
     split_sizes,
 )
 from benchmark.datasets.readers.stacks import crop_split
-from benchmark.images import reading
+from benchmark.images.files import reading
 from ocl_orthorf.errors import UserError, check_at_least
 
 MAX_RECORD_BYTES = 2**26
@@ -59,7 +59,7 @@ class MultiObjectRecords(Reader):
     """sizes: the images in train, val and test. The file is read as test, val, train.
 
     crop: [top, bottom, left, right], cut out before images are fitted.
-    max_objects: scenes that show more are passed over.
+    max_objects: scenes that hold more, inside the crop or not, are passed over.
     """
 
     usual_sizes = (60_000, 10_000, 320)
@@ -74,19 +74,24 @@ class MultiObjectRecords(Reader):
         max_objects: int | None = None,
         num_objects: int | None = None,
         limit: int | None = None,
+        scale: float | None = None,
+        reading: int = 2,
     ) -> None:
         path = _find_file(existing_path(path))
         if max_objects is not None:
             check_at_least(1, max_objects=max_objects)
         self._sizes, self.crop, self.max_objects = split_sizes(sizes), crop, max_objects
         options = {"sizes": self._sizes, "crop": crop, "max_objects": max_objects}
-        super().__init__(path, [path], size, fit, num_objects, limit, **options)
+        super().__init__(path, [path], size, fit, num_objects, limit, scale, reading, **options)
 
     @abstractmethod
     def unflatten(self, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The image [H, W, C] and the masks [E, H, W] from a record's bytes."""
 
-    def generate(self, name: str) -> Iterator[Split]:
+    def scenes(self, name: str) -> tuple[int, Iterator[Split]]:
+        return (self._sizes or self._default_sizes)[name], self._scenes(name)
+
+    def _scenes(self, name: str) -> Iterator[Split]:
         sizes = self._sizes or self._default_sizes
         start = sum(sizes[earlier] for earlier in FILE_ORDER[: FILE_ORDER.index(name)])
         count = 0
@@ -115,7 +120,14 @@ class MultiObjectRecords(Reader):
                 yield record
 
     def _count_objects(self, record: bytes) -> int:
-        return len(np.setdiff1d(np.asarray(self._decode(record).labels), [-1, 0]))
+        if self.reading == 1:
+            return len(np.setdiff1d(np.asarray(self._decode(record).labels), [-1, 0]))
+        with reading(f"{self.path} as {type(self).__name__}"):
+            features = example_pb2.Example.FromString(record).features.feature
+            if "visibility" not in features:
+                raise KeyError("visibility")
+            # The first entity is the ground.
+            return int(np.count_nonzero(features["visibility"].float_list.value[1:]))
 
     def _decode(self, record: bytes) -> Split:
         with reading(f"{self.path} as {type(self).__name__}"):
@@ -150,8 +162,12 @@ class Clevr(MultiObjectRecords):
         max_objects: int | None = None,
         num_objects: int | None = None,
         limit: int | None = None,
+        scale: float | None = None,
+        reading: int = 2,
     ) -> None:
-        super().__init__(path, sizes, size, fit, crop, max_objects, num_objects, limit)
+        super().__init__(
+            path, sizes, size, fit, crop, max_objects, num_objects, limit, scale, reading
+        )
 
     def unflatten(self, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return image.reshape(240, 320, 3), mask.reshape(11, 240, 320)

@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 
 from benchmark.datasets import create_dataset
 from benchmark.datasets.base import SPLITS
-from benchmark.images import fit_labels
+from benchmark.images.sizes import fit_labels
 from ocl_orthorf import UserError
 
 # From inside pycocotools, under NumPy 2.
