@@ -134,6 +134,10 @@ class ObjectCentricModel(nn.Module, ABC):
         """Whether the model brings its own kernels for `device`, so that compiling gains little."""
         return False
 
+    def finds_layers(self) -> bool:
+        """Whether a label is a layer that fills the image, and the same layer in every image."""
+        return False
+
     def trained_part(self) -> "ObjectCentricModel":
         """The part that learns, and that a checkpoint holds."""
         return self

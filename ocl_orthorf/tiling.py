@@ -70,8 +70,14 @@ def segment_tiled(model: ObjectCentricModel, image: np.ndarray) -> Field:
                 reconstruction = np.zeros(image.shape, np.uint8)
             reconstruction[:, *place] = drawn[:, *core]
 
-    owner = _joined(_agreements(tiles, own_labels, len(columns)))
     field, ids = np.zeros(image.shape[1:], np.int32), dict[Segment, int]()
+    if model.finds_layers():
+        # A strip may show nothing of a layer, but its label names it.
+        layers = range(1, 1 + max(int(each.max()) for each in own_labels))
+        owner = {(tile, layer): (0, layer) for tile in range(len(tiles)) for layer in layers}
+        ids = {(0, layer): layer for layer in layers}
+    else:
+        owner = _joined(_agreements(tiles, own_labels, len(columns)))
     for index, (tile, labels) in enumerate(zip(tiles, own_labels, strict=True)):
         shown, table = labels[tile.within(tile.core)], np.zeros(int(labels.max()) + 1, np.int32)
         for label in filter(None, np.unique(shown).tolist()):
@@ -108,9 +114,10 @@ def _segmented(
         drawn = found.reconstruction
         drawn = None if drawn is None else (255 * drawn.clamp(0, 1)).round().to(torch.uint8)
         for row, labels in enumerate(found.labels.numpy()):
-            used, labels = np.unique(labels, return_inverse=True)
-            labels = labels + (not model.knows_background or used[0] > 0)
-            labels = labels.astype(np.min_scalar_type(len(used)))
+            if not model.finds_layers():
+                used, labels = np.unique(labels, return_inverse=True)
+                labels = labels + (not model.knows_background or used[0] > 0)
+            labels = labels.astype(np.min_scalar_type(labels.max()))
             masks = {} if found.amodal is None else _wholes(labels, found.amodal[row].numpy())
             yield labels, masks, None if drawn is None else drawn[row].numpy()
 

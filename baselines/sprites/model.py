@@ -61,6 +61,9 @@ class Sprites(ObjectCentricModel):
         found = "layers that fill the image" if self.bank.layered else "shapes of objects"
         return f"It starts from {len(self.bank.templates)} {found}."
 
+    def finds_layers(self) -> bool:
+        return self.bank.layered
+
     @property
     def _count(self) -> int:
         return len(self.bank.templates) if self.bank.layered else self.num_objects

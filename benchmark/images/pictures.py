@@ -25,8 +25,8 @@ class Reading(Options):
     """How files become images. A run stores these among its dataset's options.
 
     value_range: the values of black and white in every file. None goes by each file.
-    peak: how bright an image's brightest part usually is. One far from that is scaled to it.
-        None scales only files of more than 8 bits, to 1.
+    peak: how bright an image's brightest part usually is. A file of over 8 bits that is far
+        from that is scaled to it. None is 1.
     pages: whether a TIFF's unnamed pages are channels. alpha: what its last channel is.
     reading: 1 reads as format 1 did.
     """
@@ -38,12 +38,15 @@ class Reading(Options):
     reading: Literal[1, 2] = 2
 
 
-def read_image(path: Path | str, how: Reading = Reading()) -> np.ndarray:
-    """Float32 [C, H, W] in [0, 1]. C is 1 for a picture without colour, however it is saved."""
+def read_image(path: Path | str, how: Reading = Reading(), is_new: bool = False) -> np.ndarray:
+    """Float32 [C, H, W] in [0, 1]. C is 1 for a picture without colour, however it is saved.
+
+    is_new: it is not of the data that `how` was made for, so even 8 bits may be exposed otherwise.
+    """
     if how.reading == 1:
         return format_1.read_image(path)
     planes, white, opacity = _planes(decode(path, how.pages == "channels"), how)
-    black, white = how.value_range or _black_and_white(planes, white, how.peak)
+    black, white = how.value_range or _black_and_white(planes, white, how.peak, is_new)
     if not black < white:
         raise UserError(f"dataset.value_range must rise, not {[black, white]}")
     # Large counts lose their last digits in float32, so the offset goes first.
@@ -94,9 +97,11 @@ def _extremes(planes: np.ndarray) -> tuple[float, float]:
     return float(ordered[spared]), float(ordered[-1 - spared])
 
 
-def _black_and_white(planes: np.ndarray, white: float, peak: float | None) -> tuple[float, float]:
+def _black_and_white(
+    planes: np.ndarray, white: float, peak: float | None, is_new: bool
+) -> tuple[float, float]:
     is_deep = planes.dtype.itemsize > 1 and white != 255
-    if peak is None and not is_deep and planes.dtype.kind != "i":
+    if not (peak and is_new) and not is_deep and planes.dtype.kind != "i":
         return 0, white
     (low, high), peak = _extremes(planes), peak or 1.0
     # A detector's offset can dwarf the picture.

@@ -62,7 +62,7 @@ class Framing:
         )
 
     def load(self, file: Path, shape: tuple[int, int, int]) -> Framed:
-        image = read_image(file, self.reading)
+        image = read_image(file, self.reading, is_new=True)
         picture, (channels, height, width) = Image.fromarray(paint_image(image)), image.shape
         if channels != shape[0] and {channels, shape[0]} != {1, 3}:
             raise UserError(f"{file} has {channels} channels, and the model takes {shape[0]}")

@@ -2,11 +2,14 @@
 
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import psutil
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensorMode
+from torch.autograd.graph import saved_tensors_hooks
 
 from benchmark.datasets.base import SPLITS
 from benchmark.specs import TrainingSpec
@@ -35,7 +38,7 @@ def announce(spec: TrainingSpec, device: torch.device) -> None:
         *data.notes,
         flush=True,
     )
-    if (size := _size(spec)) is None or not size.parameters:
+    if (size := _size(spec)) is None:
         return
     fixed = _BYTES_OF_TORCH + _BYTES_PER_PARAMETER * size.parameters
     most, least = (fixed + share * size.activation_bytes for share in (1, _LEAST_SHARE_KEPT))
@@ -50,27 +53,27 @@ def announce(spec: TrainingSpec, device: torch.device) -> None:
 
 
 def _size(spec: TrainingSpec) -> Size | None:
-    """From a pass on tensors without data. None for a model that cannot make one."""
+    """From tensors without data. None for a model that cannot do without."""
     if spec.backbone is not None:
         return None
+    shape, parameters = spec.data.image_shape, 0
+    build = partial(build_model, spec.config, shape, spec.num_objects, spec.model_class, True)
     kept: dict[int, Tensor] = {}
-    size = None
+
+    def keep(tensor: Tensor) -> Tensor:
+        base = tensor if tensor._base is None else tensor._base
+        kept[id(base)] = base
+        return tensor
+
     with suppress(Exception), warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.simplefilter("ignore")
         with torch.device("meta"):
-            shape = spec.data.image_shape
-            model = build_model(spec.config, shape, spec.num_objects, spec.model_class, True)
-        size = Size(sum(p.numel() for p in model.parameters() if p.requires_grad), 0)
-
-        def keep(tensor: Tensor) -> Tensor:
-            base = tensor if tensor._base is None else tensor._base
-            kept[id(base)] = base
-            return tensor
-
-        if size.parameters:
-            with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-                model(torch.empty(spec.train.batch_size, *shape, device="meta"))
-    return size and size._replace(activation_bytes=sum(each.nbytes for each in kept.values()))
+            parameters = sum(each.numel() for each in build().parameters() if each.requires_grad)
+        if parameters:
+            # Unlike those on `meta`, these seem to lie on the CPU, which autocast needs.
+            with FakeTensorMode(allow_non_fake_inputs=True), saved_tensors_hooks(keep, keep):
+                build()(torch.empty(spec.train.batch_size, *shape))
+    return Size(parameters, sum(each.nbytes for each in kept.values())) if parameters else None
 
 
 def _memory(device: torch.device) -> int:

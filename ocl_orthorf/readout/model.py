@@ -37,6 +37,11 @@ class ReadoutModel(ObjectCentricModel):
     def find_objects(self, images: Tensor) -> Segmentation:
         return read_out(self.maps, images, self.reading, self.num_objects)
 
+    def finds_layers(self) -> bool:
+        reading = self.reading
+        on_no_ground = reading.foreground_margin is None and not self._on_features
+        return reading.method == "layers" and on_no_ground and not reading.regroups
+
     def with_readout(self, readout: str | None = None, **options: Any) -> Self:
         """The same weights, read in another way: `with_readout("kmeans", split_pieces=True)`."""
         options = {"readout": readout or self.readout, "piece_rules": 2} | options

@@ -4,10 +4,12 @@ import sys
 
 import pytest
 import torch
+from leaderboard_runs import csv_rows, leaderboard
 
 from benchmark.cli import run_command
 from benchmark.configuration import compose_config
 from benchmark.evaluate import main
+from benchmark.evaluation import robustness
 from benchmark.run import run as train
 from benchmark.runs.results import read_result
 from ocl_orthorf.checkpoint import export_weights
@@ -118,3 +120,17 @@ def test_a_link_in_a_run_folder_is_not_written_through(run, tmp_path):
     (run / "evaluations").symlink_to(elsewhere)
     assert evaluate(run) == 1
     assert not any(elsewhere.iterdir())
+
+
+def test_the_probe_and_the_shifts_reach_the_leaderboard(run, monkeypatch):
+    monkeypatch.setattr(robustness, "IMAGES", 4)
+    assert evaluate(run, "probe=true") == evaluate(run, "shifts=true") == 0
+    (result,) = results(run)
+    assert result.probe["class_control"] == 0.5 and next(run.glob("evaluations/*/shifts.png"))
+    (row,) = csv_rows(run)
+    assert float(row["probe_position"]) == result.probe["position"]
+    blurred = [each["mbo"] for each in result.shifts["blur"][1:]]
+    assert (row["seeds"], float(row["shift_blur"])) == ("1", pytest.approx(sum(blurred) / 3))
+    assert "A probe that sees no vector" in leaderboard(run, "source=yours")
+    leaderboard(run, "format=html", "source=yours")
+    assert "Scores under shifts" in (run / "leaderboard.html").read_text()

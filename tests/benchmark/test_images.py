@@ -70,14 +70,6 @@ def test_exif_orientation_is_applied_once(tmp_path, suffix, orientation):
     np.testing.assert_allclose(read_image(tmp_path / f"a.{suffix}"), upright, atol=0.01)
 
 
-def test_sixteen_bits_keep_their_depth_and_their_sense(tmp_path):
-    fine = Image.fromarray(GREY.astype(np.uint16))
-    fine.save(tmp_path / "fine.tif")
-    fine.save(tmp_path / "inverted.tif", tiffinfo={262: 0})
-    np.testing.assert_allclose(read_image(tmp_path / "fine.tif")[0], GREY / 65535)
-    np.testing.assert_allclose(read_image(tmp_path / "inverted.tif")[0], 1 - GREY / 65535, 1e-6)
-
-
 def test_what_is_transparent_is_black(tmp_path):
     Image.fromarray(np.dstack([COLOUR, (GREY > 99) * np.uint8(255)])).save(tmp_path / "a.png")
     expected = COLOUR.transpose(2, 0, 1) * (GREY > 99) / np.float32(255)
@@ -101,8 +93,6 @@ def test_a_preview_is_passed_over_but_a_stack_is_refused(tmp_path):
         (lambda path: png_file(path, 9000, 9000, 8, 0, []), "the limit is"),
         (lambda path: png_file(path, 90_000, 90_000, 8, 0, []), "exceeds limit"),
         (lambda path: Image.new("F", (2, 2), float("nan")).save(path), "NaN"),
-        (lambda path: Image.new("F", (2, 2), 7).save(path), "outside"),
-        (lambda path: Image.new("I", (2, 2), 7).save(path), "32-bit"),
     ],
 )
 def test_a_bad_file_gets_one_line_with_its_name(tmp_path, write, cause):

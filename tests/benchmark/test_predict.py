@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -9,6 +10,8 @@ from pycocotools.coco import COCO
 from benchmark.cli import run_command
 from benchmark.datasets import create_dataset
 from benchmark.predict import main
+from benchmark.runs.results import read_result
+from benchmark.score import main as score
 from ocl_orthorf import checkpoint
 
 SPLIT = two_squares(70)
@@ -136,6 +139,7 @@ def test_nothing_is_replaced_unless_asked(predict, tmp_path):
     save(PICTURES[0], "a.png")
     assert predict("out=in") == 0
     (tmp_path / "in/predictions.json").unlink()
+    (tmp_path / "in/objects.csv").unlink()
     (tmp_path / "in/b.labels.png").write_text("of another image")
     before = files(tmp_path / "in")
     assert predict("out=in", model="Collapsed") == 1
@@ -146,6 +150,7 @@ def test_nothing_is_replaced_unless_asked(predict, tmp_path):
         "a.labels.png",
         "a.overlay.png",
         "b.labels.png",
+        "objects.csv",
         "predictions.json",
     }
 
@@ -171,3 +176,71 @@ def test_another_read_out_can_be_chosen_but_no_other_training(tmp_path, monkeypa
         assert read("a.labels").max() >= 4
     assert run_command(main, [*options, "model.gram_weight=0"]) == 1
     assert "training option" in capsys.readouterr().err
+
+
+def test_the_table_has_a_row_for_each_object(predict, tmp_path):
+    save(np.kron(PICTURES[3], np.ones((2, 3), np.uint8)), "=a,b.png")
+    assert predict() == 0
+    with (tmp_path / "out/objects.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [(row.pop("image"), row.pop("label")) for row in rows] == [
+        ("'=a,b.png", n) for n in "12"
+    ]
+    for label, row in enumerate(rows, 1):
+        y, x = np.nonzero(read(f"=a,b.amodal-{label}"))
+        visible, box = (read("=a,b.labels") == label).sum(), (x.min(), y.min(), 24, 16)
+        expected = [visible, len(x), x.mean(), y.mean(), *box, 1 - visible / len(x)]
+        assert [*map(float, row.values())] == pytest.approx(expected, abs=6e-3)
+    assert float(rows[1]["hidden_share"]) > 0
+
+
+def field_of_dots(count):
+    """Squares 6 wide that alternate between the two kinds, 14 apart, and their true labels."""
+    ids = np.arange(1, count**2 + 1).reshape(count, count)
+    dot = np.pad(np.ones((6, 6), int), 4)
+    greys = 64 * (1 + np.indices(ids.shape).sum(0) % 2)
+    return np.kron(greys, dot).astype(np.uint8), np.kron(ids, dot)
+
+
+def test_a_field_is_tiled_and_its_many_objects_get_sixteen_bits(predict, tmp_path, capsys):
+    picture, truth = field_of_dots(17)
+    save(picture, "field.png")
+    assert predict(model="Islands") == 0
+    assert "segmented in tiles" in capsys.readouterr().out
+    assert read("field.labels").dtype == np.uint16 and read("field.labels").max() == 289
+    assert len((tmp_path / "out/objects.csv").read_text().splitlines()) == 290
+    coco = COCO("out/predictions.json")
+    last = coco.anns[289]
+    assert np.array_equal(coco.annToMask(last), read("field.labels") == last["label"])
+
+    (tmp_path / "truth").mkdir()
+    Image.fromarray((truth > 0).astype(np.uint8) * 255).save("truth/field_mask.png")
+    assert run_command(score, ["truth=truth", "prediction=out", "name=m"]) == 0
+    assert read_result(next(tmp_path.glob("results/*/result.json"))).metrics["miou"] == 1
+    Image.fromarray(picture).save("truth/other_mask.png")
+    assert run_command(score, ["truth=truth", "prediction=out"]) == 1
+    assert "no prediction for truth/other_mask.png" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("options", "dataset"), [(["fit=resize"], {}), ([], {"reading": 1})])
+def test_a_field_is_never_shrunk_without_a_word(predict, capsys, options, dataset):
+    save(field_of_dots(17)[0], "field.png")
+    assert predict(*options, **dataset) == 0
+    assert "fit=tile keeps it" in capsys.readouterr().out
+
+
+def test_any_depth_and_exposure_gives_the_same_masks(predict):
+    picture = next(each for each in PICTURES if each.max() == 191)
+    copies = {
+        "eight.png": picture,
+        "dark.png": picture // 3,
+        "twelve.tif": picture.astype(np.uint16) * 16,
+        "offset.tif": picture.astype(np.uint16) + 30_000,
+        "counts.tif": picture.astype(np.float32) * 7,
+    }
+    for name, pixels in copies.items():
+        save(pixels, name)
+    assert predict(name="folder", peak=0.75) == 0
+    assert read("eight.labels").max() == 2
+    for name in copies:
+        assert np.array_equal(read(f"{name[:-4]}.labels"), read("eight.labels")), name

@@ -41,7 +41,8 @@ def test_masks_in_any_form_get_the_same_scores(score, tmp_path):
     assert score("name=void", "dataset.ignore_label=255", truth=void) == 0
 
     expected = all_scores(SPLIT.labels, PRED, SPLIT.amodal, OWN)
-    expected = {"mse": None} | {name: values.nanmean().item() for name, values in expected.items()}
+    expected = {name: values.nanmean().item() for name, values in expected.items()}
+    expected |= {"mse": None, "mbo_class": None}
     assert [result.metrics for result in results(tmp_path)] == [pytest.approx(expected)] * 3
     assert len({result.dataset_fingerprint for result in results(tmp_path)}) == 1
 
@@ -92,3 +93,12 @@ def test_constant_masks_are_flagged_and_true_ones_are_not(score, tmp_path, truth
         np.savez("b.npz", labels=masks)
         assert run_command(main, ["prediction=b.npz", f"name={name}", *truth.split()]) == 0
     assert {r.model: r.flags for r in results(tmp_path)} == {"constant": ["collapsed"], "true": []}
+
+
+def test_a_black_and_white_truth_is_its_pieces(score, tmp_path):
+    dots = np.kron([[[1, 0, 2, 0, 3]]], np.ones((1, 4, 4), int))
+    np.savez("truth.npz", labels=255 * (dots > 0))
+    for name, labels in {"right": dots, "empty": 0 * dots}.items():
+        np.savez("guess.npz", labels=labels)
+        assert run_command(main, ["truth=truth.npz", "prediction=guess.npz", f"name={name}"]) == 0
+    assert {r.model: r.metrics["ari_fg"] for r in results(tmp_path)} == {"right": 1, "empty": 0}

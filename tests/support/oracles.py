@@ -64,3 +64,14 @@ class Slots(Oracle):
 class Collapsed(Oracle):
     def find_objects(self, images):
         return Segmentation((images[:, 0] > 0).long())
+
+
+class Islands(Oracle):
+    """Each connected piece of one grey is an object."""
+
+    def find_objects(self, images):
+        from skimage.measure import label
+
+        greys = (images[:, 0] * 255).round().long().numpy()
+        labels = torch.stack([torch.from_numpy(label(each)) for each in greys]).long()
+        return Segmentation(labels, reconstruction=images)

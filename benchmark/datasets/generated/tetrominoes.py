@@ -46,9 +46,8 @@ def _shades(shapes: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """[N, M, H, W], how bright each piece is."""
     shades = np.zeros((*shapes.shape, SIZE, SIZE), np.uint8)
     for shape in np.unique(shapes):
-        shades[shapes == shape] = sprites.place(
-            SHAPES[shape - 1], *corners[shapes == shape].T, SIZE
-        )
+        rows, columns = corners[shapes == shape].T
+        shades[shapes == shape] = sprites.place(SHAPES[shape - 1], rows, columns, SIZE)
     return shades
 
 

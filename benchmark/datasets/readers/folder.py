@@ -100,10 +100,11 @@ class Folder(Reader):
     def _plan(self, fit: str) -> dict[str, list[Pair]]:
         """Only images with masks are scored. The others help to train."""
         labelled = [pair for pair in self._all if pair.masks]
+        enough = max(len(SPLITS), len(self._all) / 2)
         if "all" in self._pairs and fit == "tile" and len(self._all) < len(SPLITS):
             self._notes.append("With so few images, all of them are trained on and scored.")
             return {"train": self._all, "val": self._all, "test": labelled or self._all}
-        if "all" in self._pairs and 0 < len(labelled) < max(len(SPLITS), len(self._all) / 2):
+        if "all" in self._pairs and 0 < len(labelled) < min(len(self._all), enough):
             self._notes.append(
                 f"{len(labelled)} of {len(self._all)} images have masks. "
                 "All are trained on, without their masks, and those are scored."
@@ -131,8 +132,8 @@ class Folder(Reader):
         how, pieces = self._how, " Each piece of a mask is an object." * self._pieces
         if how.value_range:
             return f"Black is {how.value_range[0]:g} and white {how.value_range[1]:g}.{pieces}"
-        scaled = f", and scaled if their peak is far from {how.peak:g}" if how.peak else ""
-        return f"Files are read by their type's range{scaled}.{pieces}"
+        scaled = f"Deeper ones are scaled if their peak is far from {how.peak or 1:g}."
+        return f"8-bit files are read as they are. {scaled * (how.reading > 1)}{pieces}"
 
     @cached_property
     def channels(self) -> int:

@@ -208,3 +208,37 @@ def test_recipes_name_only_datasets_that_exist(model):
     recipes = yaml.safe_load((MODEL_FILES / f"{model}.yaml").read_text())["recipes"]
     named = {name for each in recipes.values() for e in each for name in e.get("datasets", ())}
     assert set(recipes) - {"emergent"} == {"fast", "paper"} and named <= set(list_datasets())
+
+
+@pytest.mark.parametrize(
+    ("choices", "expected"),
+    [
+        ("model=rf dataset=sem", {"model.components": 5}),
+        (
+            "model=rf dataset=pascal_voc backbone=dino",
+            {"model.width": 128, "model.components": 10, "model.mode_filter": True}
+            | {"train.steps": 30000, "train.batch_size": 64, "dataset.num_objects": 3}
+            | {"dataset.size": 320, "dataset.train_list": "trainaug"},
+        ),
+        (
+            "model=slot_attention dataset=coco backbone=dino",
+            {"model.decoder_width": 2048, "model.mlp_factor": 4}
+            | {"train.clip_norm": 1, "dataset.crowds": "keep"},
+        ),
+        ("model=slot_attention dataset=coco", {"model.decoder_width": None}),
+        ("model=slot_attention dataset=clevr", {"model.width": 64, "model.decoder": "upsampling"}),
+    ],
+)
+def test_paper_recipes_for_other_data_are_their_sources(choices, expected):
+    config = flatten(compose_config([*choices.split(), "recipe=paper"]))
+    assert {key: config.get(key) for key in expected} == expected
+
+
+def test_the_published_networks_for_photographs_run():
+    deep = create_model("rf", (8, 14, 14), 3, width=4, architecture="deep", feature_input=True)
+    widths = [layer.map.plan.target[-1] for layer in deep.autoencoder.layers]
+    assert widths == [4, 4, 8, 8, 8, 8, 8, 8, 8, 8, 8, 4, 4, 8]
+    assert deep(torch.rand(2, 8, 14, 14)).reconstruction.shape == (2, 8, 14, 14)
+    slots = create_model("slot_attention", (3, 128, 100), 1, width=4, decoder="upsampling")
+    assert [layer.stride[0] for layer in slots.decoder.layers[::2]] == [2, 2, 2, 2, 1, 1]
+    assert slots(torch.rand(1, 3, 128, 100)).reconstruction.shape == (1, 3, 128, 100)

@@ -169,7 +169,8 @@ def write_records(path, images, masks):
     writer = TFRecordWriter(str(path))
     for image, mask in zip(images, masks, strict=True):
         features = {"image": image, "mask": mask * np.uint8(255)}
-        writer.write({k: (v.ravel().view("V1").tolist(), "byte") for k, v in features.items()})
+        record = {k: (v.ravel().view("V1").tolist(), "byte") for k, v in features.items()}
+        writer.write(record | {"visibility": (mask.any((1, 2)).astype(float).tolist(), "float")})
     writer.close()
     path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=1))
     return path
@@ -200,10 +201,12 @@ def test_multi_dsprites_has_its_entities_last(tmp_path, channels, entities):
 def test_clevr_is_cropped_and_can_be_filtered(tmp_path):
     images = RANDOM.integers(256, size=(4, 240, 320, 3), dtype=np.uint8)
     labels = np.stack([RANDOM.integers(count + 1, size=(240, 320)) for count in (3, 10, 6, 4)])
+    labels[1, 29:221, 64:256] %= 7  # CLEVR6 counts the objects outside the crop too.
     masks = labels[:, None] == np.arange(11)[:, None, None]
     path = write_records(tmp_path / "clevr.tfrecords", images, masks)
     dataset = create_dataset("clevr", path=path)
-    assert (dataset.image_shape, dataset.num_objects) == ((3, 128, 128), 10)
+    assert (dataset.image_shape, dataset.num_objects) == ((3, 128, 128), 6)
+    assert len(joined(create_dataset("clevr", path=path, max_objects=6, reading=1), "images")) == 4
     six = create_dataset("clevr", path=path, size=None, max_objects=6)
     kept = np.s_[[0, 2, 3], 29:221, 64:256]
     assert np.array_equal(joined(six, "images", SPLITS[::-1]), images[kept].transpose(0, 3, 1, 2))
@@ -250,3 +253,20 @@ def test_memory_is_flat_at_ten_times_the_images(tmp_path, monkeypatch, name):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
+
+
+def test_objects_room_has_four_grounds(tmp_path):
+    mask = np.tile(np.arange(6, dtype=np.uint8)[:, None, None], (3, 1, 6, 1))
+    with h5py.File(path := tmp_path / "objects_room_train-full.hdf5", "w") as file:
+        file["image"], file["mask"] = 40 * mask.repeat(3, 3), mask
+    for options, expected in [({}, [0, 0, 0, 0, 1, 2]), ({"reading": 1}, [*range(6)])]:
+        labels = create_dataset("hdf5", path=path, **options).split("test").labels
+        assert labels[0, :, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("ids", [None, [1, 2], [0, 1, 2]])
+def test_the_key_masks_serves_as_labels(tmp_path, ids):
+    labels = RANDOM.integers(3, size=(5, 6, 7))
+    masks = labels if ids is None else labels[:, None] == np.array(ids)[:, None, None]
+    np.savez(tmp_path / "a.npz", images=labels / 2, masks=masks)
+    assert np.array_equal(joined(create_dataset("npz", path=tmp_path), "labels"), labels)

@@ -102,7 +102,10 @@ def test_255_is_an_object_in_a_binary_mask_and_a_question_beside_ids(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda root: (root / "masks/3.png").unlink(), r"3\.png has no mask"),
+        (
+            lambda root: [f.rename(f.with_stem(f"x{f.stem}")) for f in root.glob("masks/*")],
+            "no mask",
+        ),
         (lambda root: (root / "3.png").write_text("text"), r"Cannot read .*3\.png"),
         (
             lambda root: save(root / "masks/3.png", LABELS.T),
@@ -110,7 +113,7 @@ def test_255_is_an_object_in_a_binary_mask_and_a_question_beside_ids(tmp_path):
         ),
         (lambda root: save(root / "masks/3.tif", LABELS), "masks of the same image"),
         (lambda root: save(root / "train/a.png", LABELS), "in none of the train, val and test"),
-        (lambda root: [f.unlink() for f in root.glob("[2-9].png")], r"too few images \(2\)"),
+        (lambda root: [f.unlink() for f in root.rglob("[2-9].png")], r"too few images \(2\)"),
         (lambda root: [f.unlink() for f in root.glob("*.png")], "only masks"),
         (lambda root: [f.unlink() for f in root.rglob("*.png")], "Found no images"),
     ],
@@ -130,7 +133,7 @@ def test_faults_are_named_even_after_a_good_run(tmp_path, damage, message):
         ({"size": [1, 2, 3]}, r"\[height,width\]"),
         ({"size": 10_000}, "the limit is"),
         ({"fit": "corp"}, "crop"),
-        ({"channels": 2}, "1 or 3"),
+        ({"channels": 0}, "at least 1"),
         ({"masks": "no-such-folder"}, "no-such-folder"),
     ],
 )
@@ -150,3 +153,84 @@ def test_relative_paths_start_where_the_user_stands(tmp_path, monkeypatch):
 def test_a_size_that_is_no_size_is_named(size, tmp_path):
     with pytest.raises(UserError, match="Option size of dataset folder must be"):
         create_dataset("folder", path=tmp_path, size=size)
+
+
+PER_OBJECT = {f"{{}}/masks/o{n}.png": np.uint8(255) * (n == LABELS) for n in (1, 2)}
+
+
+@pytest.mark.parametrize(
+    ("image", "masks", "option"),
+    [
+        ("images/{}.png", {"segmaps/{}.png": LABELS}, None),
+        ("{}_img.png", {"{}_masks.png": LABELS, "{}_img_flows.tif": 99 * LABELS}, None),
+        ("{}.png", {"masks/{}_cp_masks.png": LABELS, "{}_cp_output.png": LABELS}, None),
+        ("{}.png", {"mine/{}_m.png": LABELS}, "mine"),
+        ("{0}/images/{0}.png", PER_OBJECT, None),
+        ("{}.png", {f"masks/{{}}_{n}.png": n == LABELS for n in (1, 2)}, None),
+    ],
+)
+def test_masks_are_paired_as_tools_name_them(tmp_path, image, masks, option):
+    for pattern, labels in masks.items():
+        write(tmp_path, image, pattern, range(12), labels)
+    dataset = create_dataset("folder", path=tmp_path, size=None, masks=option and tmp_path / option)
+    labels = np.concatenate([dataset.split(name).labels for name in SPLITS])
+    assert len(labels) == 12 and (labels == LABELS).all()
+
+
+def test_label_maps_in_a_folder_of_another_name_are_never_trained_on(tmp_path):
+    with pytest.raises(UserError, match=r"say dataset\.masks="):
+        create_dataset("folder", path=write(tmp_path, "images/{}.png", "drawn/{}.png"))
+
+
+def test_the_products_own_files_are_neither_images_nor_truth(tmp_path):
+    write(tmp_path, mask="masks/{}.labels.png")
+    save(tmp_path / "results/run/masks.png", LABELS)
+    for marker in ("masks/predictions.json", "results/run/examples.npz"):
+        (tmp_path / marker).touch()
+    assert set.union(*members(tmp_path).values()) == {*range(10)}
+    assert create_dataset("folder", path=tmp_path).split("test").labels is None
+
+
+def test_black_and_white_masks_are_read_as_their_pieces(tmp_path):
+    dots = np.uint8(255) * (np.indices(LABELS.shape)[1] % 4 < 2)
+    write(tmp_path, mask="masks/{}.png", labels=dots)
+    for options, count in [({}, 3), ({"pieces": False}, 1), ({"reading": 1}, 1)]:
+        assert create_dataset("folder", path=tmp_path, size=None, **options).num_objects == count
+
+
+def test_a_few_labelled_images_are_scored_and_all_are_trained_on(tmp_path):
+    write(write(tmp_path, indices=range(40)), mask="masks/{}.png", indices=range(4))
+    found = members(tmp_path)
+    assert (found["train"], found["test"]) == ({*range(40)}, {*range(4)})
+    assert not found["val"] & found["test"]
+    assert create_dataset("folder", path=tmp_path).split("train").labels is None
+
+
+def test_an_image_that_lacks_its_mask_only_trains(tmp_path):
+    write(write(tmp_path, indices=range(30)), mask="masks/{}.png", indices=range(20))
+    found = members(tmp_path)
+    assert {*range(20, 30)} < found["train"] and sum(map(len, found.values())) == 30
+    assert create_dataset("folder", path=tmp_path).split("test").labels is not None
+
+
+def test_one_crowded_image_does_not_set_the_object_count(tmp_path):
+    write(tmp_path, mask="masks/{}.png", indices=range(20))
+    save(tmp_path / "masks/3.png", np.arange(96, dtype=np.uint16).reshape(LABELS.shape))
+    assert create_dataset("folder", path=tmp_path, size=None).num_objects == 2
+
+
+def test_large_fields_of_small_objects_are_tiled_and_large_objects_shrunk(tmp_path):
+    for index, count in enumerate((20, 20, 22, 24)):
+        ids = np.arange(1, count**2 + 1, dtype=np.uint16).reshape(count, count)
+        labels = np.kron(ids, np.pad(np.ones((4, 4), np.uint16), 4))
+        save(tmp_path / f"fine/{index}.png", np.uint8(200) * (labels > 0))
+        save(tmp_path / f"fine/{index}_mask.png", labels)
+        save(tmp_path / f"coarse/{index}.png", np.kron(LABELS * 90, np.ones((32, 32), np.uint8)))
+    fine = create_dataset("folder", path=tmp_path / "fine", size=16)
+    assert (fine.chosen["fit"], fine.image_shape, fine.num_objects) == ("tile", (1, 16, 16), 4)
+    train, test = fine.split("train"), fine.split("test")
+    assert len(train) == 8000 and np.array_equal(train.images[:, 0] > 0, train.labels > 0)
+    assert test.images.shape[2] >= 240 and test.labels.max() >= 400
+    shrunk = create_dataset("folder", path=tmp_path / "fine", size=16, fit="resize")
+    assert "dataset.fit=tile keeps it" in " ".join(shrunk.notes)
+    assert create_dataset("folder", path=tmp_path / "coarse", size=16).chosen["fit"] == "resize"

@@ -1,6 +1,7 @@
 """The readers of Pascal VOC and COCO."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from pycocotools.coco import COCO
 
 from benchmark.datasets import create_dataset
 from benchmark.datasets.base import SPLITS
+from benchmark.evaluation import evaluate
 from benchmark.images.sizes import fit_labels
-from ocl_orthorf import UserError
+from ocl_orthorf import UserError, create_model
 
 # From inside pycocotools, under NumPy 2.
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -51,7 +53,7 @@ def test_voc_needs_masks_except_in_an_augmented_list(voc):
     labels = create_dataset("pascal_voc", path=voc, train_list="aug").split("train").labels
     assert (labels[0] == -1).all() and labels[1].max() == 2
     (voc / "SegmentationObject/a.png").unlink()
-    with pytest.raises(UserError, match=r"a\.png: No such file"):
+    with pytest.raises(UserError, match="no mask of a"):
         create_dataset("pascal_voc", path=voc)
 
 
@@ -127,3 +129,74 @@ def test_real_coco_agrees_with_pycocotools(shared):
             covered |= mask
         assert np.array_equal(ours != 0, covered)
     assert labels.max() > 1
+
+
+SQUARE = [4, 4, 16, 4, 16, 16, 4, 16]
+
+
+def export(root, annotations, images, objects, name="{}.png", **fields):
+    """Three pictures of 32×32 that each hold `objects`."""
+    content = {"images": [], "annotations": []}
+    for index in range(3):
+        file = root / images / name.format(index).replace("\\", "/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (32, 32)).save(file)
+        content["images"].append({"id": index, "file_name": name.format(index)})
+        content["annotations"] += [
+            {"image_id": index, "category_id": 7, "segmentation": each, **fields}
+            for each in objects
+        ]
+    (root / annotations).parent.mkdir(exist_ok=True)
+    (root / annotations).write_text(json.dumps(content))
+    return create_dataset("coco", path=root, size=32)
+
+
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [
+        (("annotations/instances_default.json", "images"), {"iscrowd": 1}),
+        (("annotations/instances_default.json", "images/default"), {"iscrowd": "0"}),
+        (("train/_annotations.coco.json", "train"), {"image_id": "0"}),
+        (("annotations.json", "."), {"name": "JPEGImages\\{}.png"}),
+        (("result.json", "images"), {}),
+    ],
+)
+@pytest.mark.parametrize("outline", [[SQUARE], SQUARE, [[each / 32 for each in SQUARE]]])
+def test_coco_is_read_as_other_tools_export_it(tmp_path, layout, options, outline):
+    objects = [outline] if "image_id" not in options else []
+    dataset = export(tmp_path, *layout, objects, **options)
+    if not objects:
+        content = json.loads((tmp_path / layout[0]).read_text())
+        content["annotations"] = [{"image_id": "0", "segmentation": outline}]
+        (tmp_path / layout[0]).write_text(json.dumps(content))
+        dataset = create_dataset("coco", path=tmp_path, size=32)
+    assert (dataset.split("train").labels[0] == 1).sum() == 144
+
+
+@pytest.mark.parametrize("value", [float("nan"), 1e8, -1e30])
+def test_a_wild_polygon_never_reaches_pycocotools(tmp_path, value, monkeypatch):
+    monkeypatch.setattr(rle, "frPyObjects", lambda *_: pytest.fail("it would take all memory"))
+    with pytest.raises(UserError, match="NaN, or a point far outside"):
+        export(tmp_path, "a.json", ".", [[[*SQUARE, value, 5]]]).split("train")
+
+
+def test_class_mbo_joins_the_objects_of_a_class(tmp_path):
+    split = export(tmp_path, "a.json", ".", [[SQUARE], [[v + 14 for v in SQUARE]]]).split("test")
+    assert (split.labels.max(), split.classes.max()) == (2, 1)
+    model = create_model("kmeans", (3, 32, 32), 1)
+    bright = replace(split, images=np.uint8(255) * (split.labels > 0)[:, None].repeat(3, 1))
+    scores = evaluate(model, bright).metrics
+    assert (scores["mbo"], scores["mbo_class"]) == (0.5, 1)
+
+
+def test_voc_is_read_as_other_tools_export_it(tmp_path):
+    colours = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0], [224, 224, 192]], np.uint8)
+    ids = np.kron([[0, 1], [2, 3]], np.ones((4, 4), int))
+    pictures = {"JPEGImages": ids, "SegmentationObject": ids, "SegmentationClass": ids - (ids == 2)}
+    for folder, shown in pictures.items():
+        (tmp_path / folder).mkdir()
+        for name in ("a b", "c", "d"):
+            Image.fromarray(colours[shown]).save(tmp_path / folder / f"{name}.png")
+    split = create_dataset("pascal_voc", path=tmp_path, size=8).split("test")
+    assert split.labels[0, ::4, ::4].tolist() == [[0, 2], [1, -1]]
+    assert split.classes[0, 0, 4] == split.classes[0, 4, 0] > 0

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from skimage.measure import label
 
 from benchmark.datasets import create_dataset
 from benchmark.evaluation.diagnosis import Examination
@@ -77,3 +78,10 @@ def test_the_batches_do_not_matter():
 def test_layers_that_share_a_mask_are_seen_by_their_tones():
     images, truth, count = scenes("sem_noisy")
     assert diagnose(images, truth.clamp(min=2), count).flags == ["collapsed"]
+
+
+def test_a_mask_for_each_island_is_collapsed_where_objects_touch():
+    more = create_dataset("three_shapes", limit=1000).split("val").batch(slice(None)).images
+    islands = torch.stack([torch.from_numpy(label(each[0] > 0)) for each in more.numpy()])
+    found = diagnose(more, islands, 3)
+    assert found.measures["oversized"] > 0.5 and found.flags == ["collapsed"]

@@ -10,7 +10,7 @@ from benchmark.evaluation import evaluate
 from benchmark.run import main, run
 from benchmark.specs import TrainingSpec
 from benchmark.training import inputs
-from ocl_orthorf import ObjectCentricModel, Segmentation, UserError, load_model
+from ocl_orthorf import ObjectCentricModel, Segmentation, UserError, create_model, load_model
 from ocl_orthorf.backbone import Backbone, FeatureModel
 from ocl_orthorf.checkpoint import read_checkpoint
 from ocl_orthorf.options import parse
@@ -93,3 +93,22 @@ def test_what_cannot_work_is_refused(options, words, quick, capsys):
     assert main([*quick, *TINY, *options]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
+
+
+def test_soft_masks_and_the_mode_filter_enlarge_as_published():
+    backbone = Backbone("test_vit", pretrained=False)
+    images = torch.rand(1, 3, 160, 160, generator=torch.Generator().manual_seed(0))
+    torch.manual_seed(0)
+    slots = create_model("slot_attention", backbone.feature_shape, 3, feature_input=True).eval()
+    soft = slots.find_objects(backbone(images)).shares
+    expected = torch.nn.functional.interpolate(soft, 160, mode="bilinear").argmax(1)
+    assert torch.equal(
+        FeatureModel((3, 160, 160), backbone, slots).segment(images).labels, expected
+    )
+
+    rf = create_model("rf", backbone.feature_shape, 3, feature_input=True, mode_filter=True).eval()
+    lone = torch.zeros(1, 10, 10, dtype=torch.int64)
+    lone[0, 2, 2], lone[0, 5:] = 2, 1
+    rf.find_objects = lambda _: Segmentation(lone)
+    labels = FeatureModel((3, 160, 160), backbone, rf).segment(images).labels
+    assert labels[0, :, 40].tolist() == [0] * 80 + [1] * 80
