@@ -89,6 +89,7 @@ class SlotAttention(ObjectCentricModel):
 
     Options left at None take the published values: Slot Attention's for small images, or
     DINOSAUR's with `feature_input`. mlp_factor: the slots' MLP is this many times their size.
+    soft_masks: over a backbone, the alpha masks are enlarged, and not their winners.
     """
 
     version = 1
@@ -108,6 +109,7 @@ class SlotAttention(ObjectCentricModel):
         decoder_width: int | None = None,
         feature_input: bool = False,
         mlp_factor: int = 2,
+        soft_masks: bool = False,
     ) -> None:
         super().__init__(image_shape, num_objects)
         slots = num_objects + 1 if slots is None else slots
@@ -118,7 +120,7 @@ class SlotAttention(ObjectCentricModel):
         check_at_least(2, slots=slots, slot_size=slot_size, width=width)
         check_at_least(1, iterations=iterations, decoder_width=decoder_width, mlp_factor=mlp_factor)
         check_choice("decoder", decoder, DECODERS)
-        self.feature_input = feature_input
+        self.feature_input, self.soft_masks = feature_input, soft_masks
         channels = self.image_shape[0]
         feature_size = slot_size if feature_input else width
         if feature_input:
@@ -150,7 +152,8 @@ class SlotAttention(ObjectCentricModel):
         slots, contents, logits = self._decompose(images, noise)
         labels = logits.max(1).indices
         if self.feature_input:
-            return Segmentation(labels, objects=slots, shares=logits.softmax(1))
+            shares = logits.softmax(1) if self.soft_masks else None
+            return Segmentation(labels, objects=slots, shares=shares)
         amodal = amodal_masks(images, contents, logits)
         return Segmentation(labels, amodal, slots, _blend(contents, logits).clamp(0, 1))
 

@@ -2,6 +2,8 @@ name: slot_attention
 recipes:
   fast:
     - train: {steps: 10000, batch_size: 64, warmup_steps: 1000, clip_norm: 1.0}
+    - backbone: true
+      model: {soft_masks: true}
 
   paper:  # Locatello et al. (2020)
     - train:
@@ -13,7 +15,7 @@ recipes:
     - datasets: [clevr]
       model: {width: 64, decoder: upsampling, decoder_width: 64}
     - backbone: true  # DINOSAUR (Seitzer et al. 2023)
-      model: {width: 32, decoder: null, decoder_width: null, mlp_factor: 4}
+      model: {width: 32, decoder: null, decoder_width: null, mlp_factor: 4, soft_masks: true}
       train: {clip_norm: 1.0}
     - backbone: true
       datasets: [coco]

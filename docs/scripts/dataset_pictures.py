@@ -25,6 +25,8 @@ OPTIONS = {
     "shapes": {},
     "sem": {},
     "sem_noisy": {},
+    "generated_tetrominoes": {},
+    "generated_dsprites": {},
     "outlines": {},
     "shaded_outlines": {},
     "colour_shapes": {},
@@ -46,7 +48,7 @@ def scene_tiles(image: np.ndarray, labels: np.ndarray, amodal: np.ndarray) -> np
 if __name__ == "__main__":
     for name, options in OPTIONS.items():
         split = create_dataset(name, limit=SCENES, **options).split("test")
-        tiles = np.stack(list(map(scene_tiles, *split.arrays().values())))
+        tiles = np.stack(list(map(scene_tiles, split.images, split.labels, split.amodal)))
         framed = np.pad(tiles, [(0,), (0,), (GAP,), (GAP,), (0,)], constant_values=255)
         sheet = Image.fromarray(rearrange(framed, "scene tile h w c -> (scene h) (tile w) c"))
         sheet.save(Path(__file__).parents[1] / "images" / f"{name}.png", optimize=True)

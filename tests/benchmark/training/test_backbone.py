@@ -99,7 +99,9 @@ def test_soft_masks_and_the_mode_filter_enlarge_as_published():
     backbone = Backbone("test_vit", pretrained=False)
     images = torch.rand(1, 3, 160, 160, generator=torch.Generator().manual_seed(0))
     torch.manual_seed(0)
-    slots = create_model("slot_attention", backbone.feature_shape, 3, feature_input=True).eval()
+    slots = create_model(
+        "slot_attention", backbone.feature_shape, 3, feature_input=True, soft_masks=True
+    ).eval()
     soft = slots.find_objects(backbone(images)).shares
     expected = torch.nn.functional.interpolate(soft, 160, mode="bilinear").argmax(1)
     assert torch.equal(

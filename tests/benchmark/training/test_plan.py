@@ -27,7 +27,12 @@ def folder(workspace):
     "options", ["dataset.size=1024 model.width=512", "model.num_objects=3000 train.batch_size=256"]
 )
 def test_what_cannot_fit_is_refused_before_it_is_built(folder, capsys, workspace, options):
-    assert main([*folder, "dataset.fit=resize", "scenes=other", "train.compile=false", *options.split()]) == 1
+    assert (
+        main(
+            [*folder, "dataset.fit=resize", "scenes=other", "train.compile=false", *options.split()]
+        )
+        == 1
+    )
     assert " GB. Lower dataset.size" in capsys.readouterr().err
     assert not (workspace / "results").exists()
 
