@@ -30,6 +30,7 @@ _SAME_CLUSTER = 0.1
 _EXPONENT = 0.4
 _USUAL_SHARE = 0.8  # Of the objects, that are found in effect when none share a mask.
 _CLEAR_CONTRAST = 0.25
+_TORN = 0.1  # Of `cut`: lone objects are then in parts, whatever else is right.
 _MOST_IMAGES, _MOST_PIXELS = 1024, 2**22
 # Of images for the pairs, and of pixels for the rest.
 _LEAST_TOTAL = {"joined": 32, "cut": 8, "strays": 1024, "specks": 1024, "mixed": 8}
@@ -111,9 +112,10 @@ class Examination:
         few = mean < 2**_EXPONENT or found.nan_to_num(0).max().item() < self._most**_EXPONENT
         short = mean < _USUAL_SHARE * self._most
         merges = "mixed" in high or (short and bool({"joined", "oversized"} & high))
+        torn = (measures["cut"] or 0) > _TORN
         flags = {
             "collapsed": self._most > 1 and (merges or (few and "joined" not in low)),
-            "fragmented": "specks" in high or ("strays" in high and not few),
+            "fragmented": "specks" in high or torn or ("strays" in high and not few),
             # Slots may keep to regions and still take whole objects.
             "split_by_position": "by_place" in high and not {"cut", "joined"} <= low,
         }

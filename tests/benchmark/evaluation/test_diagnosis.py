@@ -85,3 +85,10 @@ def test_a_mask_for_each_island_is_collapsed_where_objects_touch():
     islands = torch.stack([torch.from_numpy(label(each[0] > 0)) for each in more.numpy()])
     found = diagnose(more, islands, 3)
     assert found.measures["oversized"] > 0.5 and found.flags == ["collapsed"]
+
+
+def test_lone_objects_in_two_halves_are_fragmented():
+    images, truth, count = scenes("two_shapes")
+    middle = ((truth == 1) * ROWS).sum((1, 2), keepdim=True) / (truth == 1).sum((1, 2), True)
+    halved = torch.where((truth == 1) & (middle < ROWS), 3, truth)
+    assert diagnose(images, halved, count).flags == ["fragmented"]
