@@ -14,12 +14,12 @@ METRICS = {
     "ari_fg": Metric("ARI-FG", True),
     "ari_all": Metric("ARI", True),
     "mbo": Metric("mBO", True),
-    "mbo_class": Metric("Class mBO", True),
     "miou": Metric("mIoU", True),
     "mbo_amodal": Metric("Amodal mBO", True),
     "miou_amodal": Metric("Amodal mIoU", True),
     "overlap_recall": Metric("Overlap recall", True),
     "mask_count": Metric("Masks", None),
+    "mbo_class": Metric("Class mBO", True),
 }
 
 AMODAL_METRICS = ("mbo_amodal", "miou_amodal", "overlap_recall", "mask_count")

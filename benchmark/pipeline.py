@@ -11,7 +11,7 @@ from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
 from benchmark.evaluation.probe import probe
 from benchmark.evaluation.robustness import under_shifts
-from benchmark.evaluation.splits import device_of, has_masks
+from benchmark.evaluation.splits import device_of, has_masks, is_large
 from benchmark.experiment import Experiment
 from benchmark.figures.masks import save_examples, save_figure, save_masks_figure
 from benchmark.figures.shifts import shifts_figure
@@ -130,15 +130,17 @@ def _earlier_studies(out: Path | None) -> dict[str, Any]:
 def _study(name: str, run: Run, spec: ScoringSpec, model: ObjectCentricModel) -> Any:
     if not has_masks(model):
         raise UserError(f"{name}=true needs a model that makes masks")
+    # Of tiled data, only val and train are patches, which the model sees as one scene.
+    split = "val" if is_large(spec.data.split(spec.split), model) else spec.split
     if name == "probe":
-        other = "train" if spec.split == "val" else "val"
-        return probe(model, spec.data.split(other), spec.data.split(spec.split))
+        other = "train" if split == "val" else "val"
+        return probe(model, spec.data.split(other), spec.data.split(split))
 
     def for_count(count: int) -> ObjectCentricModel:
         changes = spec.model | {"num_objects": count}
         return restore_model(run.checkpoint, device_of(model), run.model_class, changes)
 
-    return under_shifts(model, spec.data.split(spec.split), for_count)
+    return under_shifts(model, spec.data.split(split), for_count)
 
 
 def stored_outcome(experiment: Experiment) -> Outcome | None:

@@ -68,19 +68,19 @@ def evaluate(
     scores: dict[str, list[Tensor]] = defaultdict(list)
     examination, first = Examination(model.num_objects), []
     images, size = 0, model.image_shape[1:]
-    is_large = _is_large(split, model)
+    tiled = is_large(split, model)
     for scenes in segment_split(model, split, protocol, limit):
         for name, values in _scores(scenes, has_masks(model)).items():
             scores[name].append(values)
         if has_masks(model):
             found = replace(scenes.segmentation, labels=scenes.fair_labels)
-            if is_large:
+            if tiled:
                 patches = (patches_of(each, size) for each in (found.labels, scenes.images))
                 examination.add(Segmentation(next(patches)), next(patches))
             else:
                 examination.add(found, scenes.images)
         if images < EXAMPLE_COUNT:
-            first.append(corner_of(scenes, _EXAMPLE_TILES * max(size)) if is_large else scenes)
+            first.append(corner_of(scenes, _EXAMPLE_TILES * max(size)) if tiled else scenes)
         images += len(scenes.images)
 
     if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
@@ -119,7 +119,7 @@ def segment_split(
         if split.classes is not None:
             classes = torch.tensor(split.classes[done : done + len(images)], device=images.device)
         done += len(images)
-        if protocol == "paper" and labels is not None and not _is_large(split, model):
+        if protocol == "paper" and labels is not None and not is_large(split, model):
             scored = _without_overlaps(model, images, found, labels)
         yield Scenes(images, labels, amodal, scored, found.labels, classes)
 
@@ -128,7 +128,7 @@ def segment_batches(
     model: ObjectCentricModel, split: Split
 ) -> Iterator[tuple[Batch, Segmentation]]:
     """A batch that does not fit on the GPU is halved. Larger images are tiled, one at a time."""
-    if _is_large(split, model):
+    if is_large(split, model):
         for row in range(len(split)):
             yield split.batch(slice(row, row + 1)), segment_field(model, split.images[row])
         return
@@ -154,7 +154,7 @@ def segment_batches(
         yield batch, replace(found, **tensors)
 
 
-def _is_large(split: Split, model: ObjectCentricModel) -> bool:
+def is_large(split: Split, model: ObjectCentricModel) -> bool:
     return split.images.shape[2:] != model.image_shape[1:]
 
 

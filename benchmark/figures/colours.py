@@ -1,7 +1,16 @@
 """Label maps as pictures, with each prediction in the colour of the object that it matches."""
 
+from typing import Any
+
 import numpy as np
 
+INK, FAINT_INK = "#1f2330", "#6b7180"
+PLOT_STYLE: Any = {
+    "font.size": 9,
+    "text.color": INK,
+    "axes.edgecolor": FAINT_INK,
+    "axes.titlesize": 10,
+}
 BACKGROUND = (22, 24, 33)
 IGNORED = (236, 238, 243)
 # The first hues follow Okabe and Ito's, which colour-blind readers tell apart.

@@ -9,6 +9,8 @@ from torch import Tensor
 from benchmark.evaluation.splits import Scenes
 from benchmark.figures.colours import (
     BACKGROUND,
+    FAINT_INK,
+    INK,
     match_colours,
     paint,
     paint_image,
@@ -21,13 +23,6 @@ from ocl_orthorf.files import atomic_write
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-INK, FAINT_INK = "#1f2330", "#6b7180"
-PLOT_STYLE: Any = {
-    "font.size": 9,
-    "text.color": INK,
-    "axes.edgecolor": FAINT_INK,
-    "axes.titlesize": 10,
-}
 _MOST_MASK_ROWS = 8
 # The layout, in pixels of the file.
 _TILE, _GAP, _GROUP_GAP, _MARGIN, _TITLES, _NOTE, _DPI = 128, 8, 24, 20, 220, 36, 144

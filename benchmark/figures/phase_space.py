@@ -11,8 +11,8 @@ from torch.nn.functional import normalize
 
 from benchmark.evaluation.analysis import ANGLES, Analysis
 from benchmark.evaluation.splits import Scenes
-from benchmark.figures.colours import BACKGROUND, paint, truth_colours
-from benchmark.figures.masks import FAINT_INK, PLOT_STYLE, save_figure
+from benchmark.figures.colours import BACKGROUND, FAINT_INK, PLOT_STYLE, paint, truth_colours
+from benchmark.figures.masks import save_figure
 
 _SCENES = 6
 _MOST_POINTS = 3000

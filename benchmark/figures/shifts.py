@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmark.figures.colours import PALETTE
-from benchmark.figures.masks import PLOT_STYLE
+from benchmark.figures.colours import PALETTE, PLOT_STYLE
 from benchmark.metric_names import METRICS, SHIFT_METRICS, SHIFTS, ShiftScores
 
 _MARKERS = "osD^v"

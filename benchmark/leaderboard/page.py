@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from benchmark.figures.colours import PALETTE
-from benchmark.figures.shifts import shifts_figure
 from benchmark.leaderboard.comparison import Strip, join_tiles
 from benchmark.leaderboard.grid import LEGEND, lay_out, row_name
 from benchmark.leaderboard.pooling import Table
@@ -49,6 +47,10 @@ def _shifts_address(table: Table) -> str | None:
     }
     if not rows:
         return None
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    from benchmark.figures.shifts import shifts_figure
+
     canvas = FigureCanvasAgg(shifts_figure(rows))
     canvas.draw()
     return _png_address(np.asarray(canvas.buffer_rgba())[..., :3])

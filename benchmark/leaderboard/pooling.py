@@ -172,6 +172,8 @@ def _one_per_seed(runs: list[Run]) -> list[Run]:
     for run in runs:
         seed, metrics = run.result.seed, run.result.metrics
         first = kept.setdefault(str(metrics) if seed is None else seed, run)
+        if first is run:
+            continue
         if _same_scores(first.result.metrics, metrics):
             studies = {
                 key: getattr(first.result, key) or getattr(run.result, key) for key in STUDIES
@@ -189,6 +191,8 @@ def _same_scores(one: dict[str, float | None], other: dict[str, float | None]) -
 
 
 def _study_scores(result: Result) -> dict[str, float]:
+    if not result.probe and not result.shifts:
+        return {}
     shifted: dict[str, list[float]] = defaultdict(list)
     for kind in SHIFTS.keys() & result.shifts.keys():
         shifted[SHIFTS[kind].column] += [p["mbo"] for p in result.shifts[kind][1:] if "mbo" in p]

@@ -70,6 +70,9 @@ def orthorf(steps, warmup_steps, width, components, gram_weight, architecture="s
 
 
 PLAIN_OUTPUT = {"output_scale": 1, "output_shift": 0, "foreground_margin": None}
+RF = training(100_000, 64, 1e-3, 500, clip_norm=0.1) | options(
+    width=32, architecture="wide_decoder", **PLAIN_OUTPUT
+)
 CAE = options(width=32, phase_rate=1, **PLAIN_OUTPUT)
 CONTRASTIVE = training(math.ceil(50 * 40_000 / 256), 256, 1e-3, 0) | options(
     width=128, patch_size=4, iterations=8, heads=8, temperature=0.1, average_decay=0.998, tiles=1
@@ -82,12 +85,8 @@ PUBLISHED = [
     ("orthorf", MNIST, orthorf(100_000, 1000, 128, 2, 0.1, "large_kernels")),
     ("orthorf", ["shapes"], orthorf(100_000, 1000, 128, 8, 0.1)),
     ("orthorf", SEM, orthorf(200_000, 0, 64, 5, 0.1)),
-    (
-        "rf",
-        DATASETS,
-        training(100_000, 64, 1e-3, 500, clip_norm=0.1)
-        | options(width=32, components=8, architecture="wide_decoder", **PLAIN_OUTPUT),
-    ),
+    ("rf", [name for name in DATASETS if name not in SEM], RF | options(components=8)),
+    ("rf", SEM, RF | options(components=5)),
     ("cae", TWO_OBJECTS, training(10_000, 64, 1e-3, 500) | CAE),
     ("cae", MORE_OBJECTS, training(100_000, 64, 1e-3, 500) | CAE),
     ("ae", TWO_OBJECTS, training(10_000, 64, 1e-3, 500) | options(width=32)),
@@ -213,7 +212,6 @@ def test_recipes_name_only_datasets_that_exist(model):
 @pytest.mark.parametrize(
     ("choices", "expected"),
     [
-        ("model=rf dataset=sem", {"model.components": 5}),
         (
             "model=rf dataset=pascal_voc backbone=dino",
             {"model.width": 128, "model.components": 10, "model.mode_filter": True}

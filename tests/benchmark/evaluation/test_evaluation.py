@@ -19,7 +19,8 @@ SPLIT = two_squares(50)
 
 def test_a_perfect_model():
     scored = evaluate(Oracle(), SPLIT)
-    assert scored.metrics == dict.fromkeys(scored.metrics, 1) | {"mse": 1 / 64, "mask_count": 2}
+    others = {"mse": 1 / 64, "mask_count": 2, "mbo_class": None}
+    assert scored.metrics == dict.fromkeys(scored.metrics, 1) | others
     assert scored.images == 50
     assert not scored.diagnosis.flags
     assert evaluate(Oracle(), SPLIT, "paper").metrics == scored.metrics

@@ -72,7 +72,7 @@ def test_reference_cases(shared):
 @given(scenes())
 def test_agrees_with_scikit_learn_and_scipy(scene):
     scores = all_scores(*scene)
-    assert list(scores) == list(METRICS)[1:]
+    assert list(scores) == list(METRICS)[1:-1]
     assert {(each.dtype, each.shape) for each in scores.values()} == {(torch.float64, (3,))}
     for row in range(3):
         expected = plain_scores(*(None if each is None else each[row] for each in scene))
@@ -127,7 +127,7 @@ def test_amodal_scores_tell_completion_from_guessing():
 
     def amodal(own):
         scores = all_scores(labels, pred, true, own)
-        return [scores[name].item() for name in list(METRICS)[5:]]
+        return [scores[name].item() for name in list(METRICS)[5:-1]]
 
     assert amodal(true) == [1, 1, 1, 2]
     assert amodal(None) == [0.75, 0.75, 0.5, 2]

@@ -45,6 +45,10 @@ def copied(name, state="finished"):
     return only_run(shutil.copytree(STORED / state / name, Path("results")))
 
 
+def released_metrics(path):
+    return {key: value for key, value in read_result(path).metrics.items() if key != "mbo_class"}
+
+
 def stored_metrics(name):
     text = (only_run(STORED / "finished" / name) / "result.json").read_text()
     # On another CPU, rounding may tip a few pixels.
@@ -58,7 +62,7 @@ def test_a_run_scores_as_it_did_and_stays_one_row(name):
     rows = len(csv_rows("results"))
     evaluate.main(folder, protocol=read_result(folder / "result.json").protocol)
     (new,) = {*folder.rglob("result.json")} - {*before}
-    assert read_result(new).metrics == stored_metrics(name)
+    assert released_metrics(new) == stored_metrics(name)
     assert len(csv_rows("results")) == rows
     assert all(path.read_bytes() == content for path, content in before.items())
 
@@ -94,7 +98,7 @@ def test_resume_finishes_an_interrupted_run(name):
         load_model(run).state_dict() for run in (folder, only_run(STORED / "finished" / name))
     ]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-3)
-    assert read_result(folder / "result.json").metrics == stored_metrics(name)
+    assert released_metrics(folder / "result.json") == stored_metrics(name)
     shutil.copytree(only_run(STORED / "finished" / name), "results/old")
     shutil.rmtree("results/old/evaluations", ignore_errors=True)
     assert len(csv_rows("results")) == 1
