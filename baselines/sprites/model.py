@@ -58,8 +58,8 @@ class Sprites(ObjectCentricModel):
         )
         self.bank.load_state_dict(next(good).state_dict())
         self.started.fill_(True)
-        found = "layers that fill the image" if self.bank.layered else "shapes of objects"
-        return f"It starts from {len(self.bank.templates)} {found}."
+        found = "layers that fill the image" if self.bank.layered else "objects"
+        return f"It starts from {found}, with templates: {len(self.bank.templates)}."
 
     def finds_layers(self) -> bool:
         return self.bank.layered

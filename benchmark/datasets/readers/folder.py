@@ -78,9 +78,9 @@ class Folder(Reader):
             return "resize" if fit == "auto" else fit, scale
         images = (read_image(file, self._how) for file in files)
         losses, areas = zip(*((lost_detail(m, self.size), m[0].size) for m in images), strict=True)
-        if (lost := median(losses)) > MOST_LOST_DETAIL:
+        if (lost := median(losses)) > 0:
             loss = f"Shrunk to dataset.size, the images lose {lost:.0%} of their detail"
-            if fit == "auto":
+            if fit == "auto" and lost > MOST_LOST_DETAIL:
                 self._notes.append(
                     f"{loss}, so they are tiled. dataset.fit=resize would shrink them."
                 )
