@@ -52,10 +52,12 @@ def losses(bank: Bank, found: Fit, images: Tensor) -> dict[str, Tensor]:
     (choices, _, colours), area = found.scene, images[0, 0].numel()
     mean, variety, noise = bank.palette(choices.shape[1])
     visible = found.visible.detach() if bank.layered else found.visible
-    errors = (found.pixels - images.flatten(2)).square().sum(1).mean() / noise.detach().mean()
     present = torch.cat([torch.ones_like(choices[:, :1]), choices < len(bank.templates)], 1)
     colouring = log_density(mean.new_zeros(1, 1, 1), colours - mean, variety)[..., 0] * present
     choosing = bank.log_prior(held_by_others(bank, choices)).gather(2, choices[..., None])
     scene = -(colouring.sum(1) + (not bank.layered) * choosing.sum((1, 2))).mean() / area
-    pixels = -(visible * found.density).sum(1).log().mean()
-    return {"pixels": pixels, "scene": scene} | ({"blend": errors / 2} if bank.layered else {})
+    terms = {"pixels": -(visible * found.density).sum(1).log().mean(), "scene": scene}
+    if bank.layered:
+        errors = (found.pixels - images.flatten(2)).square().sum(1).mean() / noise.detach().mean()
+        terms["blend"] = errors / 2
+    return terms

@@ -1,6 +1,6 @@
 """Scenes that are larger than a model's input, as the scorer and the figures take them."""
 
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from itertools import islice, product
 from typing import Any
 
@@ -42,6 +42,6 @@ def corner_of(scenes: Any, side: int) -> Any:
     """A dataclass of maps [..., H, W], or of such dataclasses, cut to its top left corner."""
     if isinstance(scenes, Tensor):
         return scenes[..., :side, :side].clone()
-    if hasattr(scenes, "__dataclass_fields__"):
+    if is_dataclass(scenes) and not isinstance(scenes, type):
         return replace(scenes, **{key: corner_of(each, side) for key, each in vars(scenes).items()})
     return scenes
