@@ -14,15 +14,15 @@ from baselines.phases import phase_points
 from ocl_orthorf.equations import TINY
 from ocl_orthorf.errors import check_at_least
 from ocl_orthorf.interface import TrainingOutput
+from ocl_orthorf.kernels import kernels_run_on
+from ocl_orthorf.kernels.plain import LEAST_IMAGINARY
+from ocl_orthorf.kernels.proof import Pairs, gate_pairs, half_type
 from ocl_orthorf.readout import CLUSTERS, Readout
 from ocl_orthorf.readout.model import ReadoutModel
 from ocl_orthorf.readout.stage import Maps
 from ocl_orthorf.rotating.layer import at_least_float32
 from ocl_orthorf.rotating.normalisation import Normalisation
 from ocl_orthorf.rotating.skeleton import LayerPlan, LinearMap, plan_layers, uniform_by_fan_in
-
-# The published code keeps the imaginary part this far from zero when it takes a phase.
-_LEAST_IMAGINARY = 1e-8
 
 
 class ComplexLayer(nn.Module):
@@ -38,19 +38,40 @@ class ComplexLayer(nn.Module):
 
     def gate(self, mapped: Tensor) -> Tensor:
         """Everything between two linear maps, from and to packed features."""
-        rows = at_least_float32(mapped.reshape(3, -1, len(self.phase_bias)))
-        real, imaginary, mapped_magnitude = rows.unbind()
+        rows = mapped.reshape(3, -1, len(self.phase_bias))
+        fuses = self.norm.can_fuse() and kernels_run_on(rows.device, complex_gate)
+        return (self.fused_gate if fuses else self.plain_gate)(rows).view_as(mapped)
+
+    def fused_gate(self, rows: Tensor) -> Tensor:
+        from ocl_orthorf.kernels.gate import fused_complex_gate
+
+        turn = self.phase_rate * self.phase_bias
+        return fused_complex_gate(rows, self.magnitude_bias, turn, self.norm)
+
+    def plain_gate(self, rows: Tensor) -> Tensor:
+        """The gate on [3, rows, features]."""
+        real, imaginary, mapped_magnitude = at_least_float32(rows).unbind()
         length = (real.square() + imaginary.square() + TINY).sqrt()
         magnitude = self.norm(0.5 * (length + mapped_magnitude) + self.magnitude_bias).relu()
 
-        imaginary = imaginary.masked_fill(imaginary.abs() < _LEAST_IMAGINARY, _LEAST_IMAGINARY)
+        imaginary = imaginary.masked_fill(imaginary.abs() < LEAST_IMAGINARY, LEAST_IMAGINARY)
         # 16-bit terms can cancel exactly, and the phase's gradient at the origin would be 1e8.
         real = real.masked_fill(real == 0, 0)
         scale = magnitude * (real.square() + imaginary.square()).rsqrt()
         turn = self.phase_rate * self.phase_bias
         cos, sin = turn.cos(), turn.sin()
         turned = scale * (real * cos - imaginary * sin), scale * (real * sin + imaginary * cos)
-        return torch.stack([part.to(mapped.dtype) for part in (*turned, magnitude)]).view_as(mapped)
+        return torch.stack([part.to(rows.dtype) for part in (*turned, magnitude)])
+
+
+def complex_gate(device: torch.device) -> Pairs:
+    """The proof of the gate's kernels."""
+    for kind, dtype in ("conv", half_type(device)), ("linear", torch.float32):
+        layer = ComplexLayer(LayerPlan(kind, (1, 1, 4), (1, 1, 40)), phase_rate=0.5)
+        layer.phase_bias.detach().uniform_(-3, 3)
+        rows = torch.randn(3, 70, 40)
+        rows[1, :2] = rows[0, 1:3] = 0  # On each axis, and at the origin.
+        yield from gate_pairs(layer, rows.to(device, dtype))
 
 
 class CAE(ReadoutModel):
@@ -90,6 +111,9 @@ class CAE(ReadoutModel):
 
     def no_weight_decay(self) -> set[str]:
         return {"output_scale", "output_shift"}
+
+    def has_fused_kernels(self, device: torch.device) -> bool:
+        return kernels_run_on(device, complex_gate)
 
     def output(self, images: Tensor) -> Tensor:
         """The last layer's packed features for images [B, C, H, W], which enter at phase 0."""

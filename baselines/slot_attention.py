@@ -1,5 +1,7 @@
 """Slot Attention (Locatello et al. 2020), and DINOSAUR's form of it (Seitzer et al. 2023)."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from einops import rearrange
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 
 from baselines.noise import fixed_noise
 from baselines.slot_decoders import DECODERS, SoftPosition
-from ocl_orthorf.errors import check_at_least, check_choice
+from ocl_orthorf.errors import UserError, check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
 
 # How far a decoded colour must lie from the ground's to count as part of an object.
@@ -23,10 +25,11 @@ def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 class ConvEncoder(nn.Module):
     """Images [B, C, H, W] to features [B, H·W, width] that know their position."""
 
-    def __init__(self, image_shape: tuple[int, int, int], width: int) -> None:
+    def __init__(self, image_shape: tuple[int, int, int], width: int, kernel: int) -> None:
         super().__init__()
         self.convs = nn.ModuleList(
-            nn.Conv2d(inputs, width, 5, padding=2) for inputs in (image_shape[0], *[width] * 3)
+            nn.Conv2d(inputs, width, kernel, padding=kernel // 2)
+            for inputs in (image_shape[0], *[width] * 3)
         )
         self.position = SoftPosition(*image_shape[1:], width)
 
@@ -90,6 +93,8 @@ class SlotAttention(ObjectCentricModel):
     Options left at None take the published values: Slot Attention's for small images, or
     DINOSAUR's with `feature_input`. mlp_factor: the slots' MLP is this many times their size.
     soft_masks: over a backbone, the alpha masks are enlarged, and not their winners.
+    patch: the networks read and draw squares of this many pixels a side, in place of pixels.
+    kernel: the side of their convolutions.
     """
 
     version = 1
@@ -110,6 +115,8 @@ class SlotAttention(ObjectCentricModel):
         feature_input: bool = False,
         mlp_factor: int = 2,
         soft_masks: bool = False,
+        patch: int = 1,
+        kernel: int = 5,
     ) -> None:
         super().__init__(image_shape, num_objects)
         slots = num_objects + 1 if slots is None else slots
@@ -119,17 +126,26 @@ class SlotAttention(ObjectCentricModel):
         decoder_width = published[2] if decoder_width is None else decoder_width
         check_at_least(2, slots=slots, slot_size=slot_size, width=width)
         check_at_least(1, iterations=iterations, decoder_width=decoder_width, mlp_factor=mlp_factor)
+        check_at_least(1, patch=patch, kernel=kernel)
         check_choice("decoder", decoder, DECODERS)
+        if kernel % 2 == 0:
+            raise UserError(f"kernel must be odd, not {kernel}")
+        if patch > min(self.image_shape[1:]):
+            raise UserError(f"patch={patch} is larger than the images")
         self.feature_input, self.soft_masks = feature_input, soft_masks
-        channels = self.image_shape[0]
+        self.patch = patch
+        channels = self.image_shape[0] * patch**2
+        rows, columns = (math.ceil(side / patch) for side in self.image_shape[1:])
         feature_size = slot_size if feature_input else width
         if feature_input:
             self.project = _mlp(channels, channels, feature_size)
         else:
-            self.encoder = ConvEncoder(self.image_shape, width)
+            self.encoder = ConvEncoder((channels, rows, columns), width, kernel)
             self.project = _mlp(width, width, feature_size)
         self.competition = SlotCompetition(feature_size, slot_size, iterations, mlp_factor)
-        self.decoder = DECODERS[decoder](self.image_shape, slot_size, decoder_width)
+        # A decoder adds one alpha logit, and a patch needs one for each pixel.
+        drawn = channels + patch**2 - 1, rows, columns
+        self.decoder = DECODERS[decoder](drawn, slot_size, decoder_width, kernel)
         self.register_buffer("scoring_noise", fixed_noise(slots, slot_size), persistent=False)
         # Keras's start, which the published model has. PyTorch's lets the signal fade with depth.
         for layer in self.modules():
@@ -159,9 +175,16 @@ class SlotAttention(ObjectCentricModel):
 
     def _decompose(self, images: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Slots [B, K, D], their contents [B, K, C, H, W] and alpha logits [B, K, H, W]."""
+        height, width = images.shape[2:]
+        if self.patch > 1:
+            padded = F.pad(images, (0, -width % self.patch, 0, -height % self.patch))
+            images = F.pixel_unshuffle(padded, self.patch)
         features = images.flatten(2).mT if self.feature_input else self.encoder(2 * images - 1)
         slots = self.competition(self.project(features.to(noise.dtype)), noise)
-        decoded = self.decoder(slots.flatten(0, 1)).unflatten(0, slots.shape[:2]).to(slots.dtype)
+        decoded = self.decoder(slots.flatten(0, 1))
+        if self.patch > 1:
+            decoded = F.pixel_shuffle(decoded, self.patch)[..., :height, :width]
+        decoded = decoded.unflatten(0, slots.shape[:2]).to(slots.dtype)
         contents = decoded[:, :, :-1]
         return slots, contents if self.feature_input else (contents + 1) / 2, decoded[:, :, -1]
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor, nn
 
+Shape = tuple[int, int, int]
 _GRID = 8
 
 
@@ -32,26 +33,26 @@ class SoftPosition(nn.Module):
 
 
 class ConvDecoder(nn.Module):
-    """Three 5×5 convolutions and a 3×3 one, at full resolution."""
+    """Three convolutions of `kernel` and a 3×3 one, at full resolution."""
 
     inside: Tensor
 
-    def __init__(self, image_shape: tuple[int, int, int], slot_size: int, width: int) -> None:
+    def __init__(self, image_shape: Shape, slot_size: int, width: int, kernel: int) -> None:
         super().__init__()
         channels, self.rows, columns = image_shape
         self.position = SoftPosition(self.rows, columns, slot_size)
-        self.first = nn.Conv2d(slot_size, width, 5, padding=2)
+        self.first = nn.Conv2d(slot_size, width, kernel, padding=kernel // 2)
         self.rest = nn.Sequential(
             nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, 5, padding=2),
+            nn.Conv2d(width, width, kernel, padding=kernel // 2),
             nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, 5, padding=2),
+            nn.Conv2d(width, width, kernel, padding=kernel // 2),
             nn.ReLU(inplace=True),
             nn.Conv2d(width, channels + 1, 3, padding=1),
         )
-        # [H·W, 25]: which taps of the first kernel fall on the image, not on its zero padding.
-        inside = F.unfold(torch.ones(1, self.rows, columns), 5, padding=2).T.contiguous()
-        self.register_buffer("inside", inside, persistent=False)
+        # [H·W, taps]: which taps of the first kernel fall on the image, not on its zero padding.
+        inside = F.unfold(torch.ones(1, self.rows, columns), kernel, padding=kernel // 2)
+        self.register_buffer("inside", inside.T.contiguous(), persistent=False)
 
     def forward(self, slots: Tensor) -> Tensor:
         taps = torch.einsum("nd,cdt->ntc", slots, self.first.weight.flatten(2))
@@ -66,7 +67,7 @@ class ConvDecoder(nn.Module):
 class UpsamplingDecoder(nn.Module):
     """The published one for CLEVR: a broadcast to 8×8, then transposed convolutions that double."""
 
-    def __init__(self, image_shape: tuple[int, int, int], slot_size: int, width: int) -> None:
+    def __init__(self, image_shape: Shape, slot_size: int, width: int, kernel: int) -> None:
         super().__init__()
         channels, *self.size = image_shape
         self.position = SoftPosition(_GRID, _GRID, slot_size)
@@ -74,7 +75,9 @@ class UpsamplingDecoder(nn.Module):
         self.layers = nn.Sequential()
         for index, stride in enumerate([2] * doublings + [1]):
             inputs = width if index else slot_size
-            self.layers.append(nn.ConvTranspose2d(inputs, width, 5, stride, 2, stride - 1))
+            self.layers.append(
+                nn.ConvTranspose2d(inputs, width, kernel, stride, kernel // 2, stride - 1)
+            )
             self.layers.append(nn.ReLU(inplace=True))
         self.layers.append(nn.Conv2d(width, channels + 1, 3, padding=1))
 
@@ -86,7 +89,7 @@ class UpsamplingDecoder(nn.Module):
 class MlpDecoder(nn.Module):
     """DINOSAUR's decoder: a learned vector per position, and four layers applied to each."""
 
-    def __init__(self, image_shape: tuple[int, int, int], slot_size: int, width: int) -> None:
+    def __init__(self, image_shape: Shape, slot_size: int, width: int, _: int) -> None:
         super().__init__()
         channels, self.rows, columns = image_shape
         self.position = nn.Parameter(0.02 * torch.randn(self.rows * columns, slot_size))

@@ -27,6 +27,7 @@ def main(
     model_class: str | None = None,
     probe: bool = False,
     shifts: bool = False,
+    again: bool = True,
 ) -> None:
     """Scores a run folder or shipped weights, and writes the result under <run>/evaluations/.
 
@@ -36,6 +37,7 @@ def main(
     analysis=true                add phase-space angles and scores by how much is hidden
     probe=true                   add what a linear probe tells from each object's vector
     shifts=true                  add scores under noise, blur, low contrast and other object counts
+    again=false                  show the run's stored result of this scoring, if it has one
     out=DIR                      write to this new folder. Without it, shipped weights only print
     model_class=package.Class    the class of a model that is not registered
     """
@@ -49,6 +51,7 @@ def main(
     from benchmark.datasets.building import build_dataset
     from benchmark.pipeline import Run, score
     from benchmark.runs.folder import RunFolder
+    from benchmark.runs.results import RESULT_FILE, read_result
     from benchmark.specs import ScoringSpec, whole_dataset_section
     from ocl_orthorf.building import model_factory, scoring_changes
     from ocl_orthorf.checkpoint import read_checkpoint
@@ -73,7 +76,10 @@ def main(
     spec = ScoringSpec.model_validate({"dataset": section, "data": data, **choices})
     if out is None and run.is_dir():
         out = RunFolder(run).further_scoring(saved.planned(spec))
-    result = score(saved, spec, device, out, ["probe"] * probe + ["shifts"] * shifts)
+    if not (again or probe or shifts) and out is not None and (out / RESULT_FILE).exists():
+        result = read_result(out / RESULT_FILE)
+    else:
+        result = score(saved, spec, device, out, ["probe"] * probe + ["shifts"] * shifts)
     print_result(result, out)
     print_studies(result, out)
     if analysis:

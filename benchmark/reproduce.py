@@ -108,13 +108,13 @@ def _run_folder(scoring: Path) -> Path:
 
 def _score_further(plan: Table, config: Config, run: Path, device: str) -> None:
     if plan.analysis:
-        evaluate.main(run, protocol="paper", analysis=True, device=device)
+        evaluate.main(run, protocol="paper", analysis=True, device=device, again=False)
         return
     with contextlib.redirect_stdout(io.StringIO()):
         for name in plan.datasets.split(",") if plan.cross_test else ():
             if name != config["dataset"]["name"]:
                 other = compose_section("dataset", [f"dataset={name}"])
-                evaluate.main(run, dataset=other, protocol="paper", device=device)
+                evaluate.main(run, dataset=other, protocol="paper", device=device, again=False)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,9 @@
 import ctypes
 import math
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -16,29 +19,52 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # From glibc's malloc.h.
 
 
 def find_device(name: str | torch.device) -> torch.device:
-    """The device `cpu`, `cuda`, `cuda:N` or `mps`. `auto` is `cuda` if there is one, else `cpu`."""
+    """The device `cpu`, `cuda` or `cuda:N`. `auto` is `cuda` if there is one, else `cpu`."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, colon, index = str(name).partition(":")
-    check_choice("device", kind, ["auto", "cpu", "cuda", "mps"])
+    if kind == "mps":
+        raise UserError("Apple's GPUs are not supported: they lack float64. Give device=cpu")
+    check_choice("device", kind, ["auto", "cpu", "cuda"])
     if colon and (kind == "auto" or not index.isdecimal()):
         raise UserError(f"Unknown device {name!r}. Name one GPU as in cuda:0")
     if kind == "cpu":
         return torch.device("cpu")
-    count = torch.get_device_module(kind).device_count()
+    count = torch.cuda.device_count()
     if int(index or 0) >= count:
         raise UserError(f"Cannot use device={name}: torch sees {count} {kind} devices here")
-    if kind == "cuda" and not index:
-        return torch.device(kind, torch.cuda.current_device())
-    return torch.device(kind, int(index or 0))
+    device = torch.device(kind, int(index) if index else torch.cuda.current_device())
+    _check_wheel(device)
+    return device
+
+
+def _check_wheel(device: torch.device) -> None:
+    built = [int(found[1]) for found in re.finditer(r"sm_(\d+)", str(torch.cuda.get_arch_list()))]
+    major, minor = torch.cuda.get_device_capability(device)
+    if built and 10 * major + minor < min(built):
+        raise UserError(
+            f"{torch.cuda.get_device_name(device)} is sm_{major}{minor}, and this torch starts at "
+            f"sm_{min(built)}. Give device=cpu, or install the wheel for CUDA 12.6: pip install "
+            "--force-reinstall torch torchvision --index-url https://download.pytorch.org/whl/cu126"
+        )
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """cuDNN rounds a float32 convolution to TF32 unless it is told not to."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def describe_environment(device: torch.device) -> dict[str, Any]:
     threads = torch.get_num_threads()
     on_cpu = f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}"
-    names = {"cpu": on_cpu, "mps": "Apple GPU"}
     return {
-        "device": names.get(device.type) or torch.cuda.get_device_name(device),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else on_cpu,
         "ocl_orthorf": version("ocl-orthorf"),
         "torch": str(torch.__version__),
         "python": platform.python_version(),

@@ -24,3 +24,7 @@ def check_at_least(minimum: float, **options: float) -> None:
     for option, value in options.items():
         if not value >= minimum:
             raise UserError(f"{option} must be at least {minimum}, not {value}")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ocl_orthorf.arrays import check_range, image_batch, joined
 from ocl_orthorf.checkpoint import Checkpoint, weights_digest, write_checkpoint
-from ocl_orthorf.devices import batch_size
+from ocl_orthorf.devices import batch_size, true_float32
 from ocl_orthorf.errors import UserError, check_at_least
 from ocl_orthorf.formats import Levelling
 from ocl_orthorf.levelling import level
@@ -143,6 +143,7 @@ class ObjectCentricModel(nn.Module, ABC):
         return self
 
     @torch.no_grad()
+    @true_float32()
     def segment(self, images: Any) -> Segmentation:
         """Finds the objects in any number of images: a tensor or array, uint8 or float in [0, 1].
 

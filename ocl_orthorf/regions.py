@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 Box = tuple[slice, slice]
+# Pixels to compare. Below this, importing SciPy costs more than it saves on a thousand images.
+_WORTH_SCIPY = 2**17
 
 
 class Region(NamedTuple):
@@ -37,6 +39,9 @@ def region_of(mask: np.ndarray, top: int = 0, left: int = 0) -> Region | None:
 
 def regions_of(labels: np.ndarray) -> dict[int, Region]:
     """Those of the ids above 0 in labels [H, W]."""
+    if (most := int(labels.max(initial=0))) * labels.size <= _WORTH_SCIPY:
+        found = {label: region_of(labels == label) for label in range(1, most + 1)}
+        return {label: region for label, region in found.items() if region is not None}
     from scipy.ndimage import find_objects
 
     return {

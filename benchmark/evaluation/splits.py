@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.arrays import joined
 from ocl_orthorf.clustering import kmeans
-from ocl_orthorf.devices import batch_size, reuse_freed_memory
+from ocl_orthorf.devices import batch_size, reuse_freed_memory, true_float32
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation
 from ocl_orthorf.levelling import level
@@ -135,8 +134,6 @@ def segment_batches(
     reuse_freed_memory()
     device = device_of(model)
     size = batch_size(model.image_shape, device)
-    # Scores are in float64, which Apple's GPUs lack.
-    device = torch.device("cpu") if device.type == "mps" else device
     done = 0
     while done < len(split):
         batch = split.batch(slice(done, done + size), device)
@@ -148,10 +145,7 @@ def segment_batches(
             size //= 2
             continue
         done += len(batch.images)
-        tensors: dict[str, Any] = {
-            name: each.to(device) for name, each in vars(found).items() if isinstance(each, Tensor)
-        }
-        yield batch, replace(found, **tensors)
+        yield batch, found
 
 
 def is_large(split: Split, model: ObjectCentricModel) -> bool:
@@ -181,7 +175,7 @@ def _without_overlaps(
     elif isinstance(model, ReadoutModel) and model.reading.reclusters:
         images, kept = (each[changed].to(device_of(model)) for each in (images, keep))
         images, was_training = level(images, model._levelling).images, model.training
-        with torch.no_grad():
+        with torch.no_grad(), true_float32():
             again = read_out(model.eval().maps, images, model.reading, model.num_objects, kept)
         model.train(was_training)
         assert again.amodal is not None

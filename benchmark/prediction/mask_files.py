@@ -22,7 +22,7 @@ With more objects than lie below it, labels have 16 bits and this is their highe
 _MOST_AMODAL_FILES = 32
 
 _PALETTE = paint(np.array([*range(UNSEEN), -1])).tobytes()
-_OPACITY = bytes([0] + [150] * (UNSEEN - 1) + [170])
+_OPACITY = np.array([0] + [150] * (UNSEEN - 1) + [170], np.uint8)
 _TINTS = paint(np.array([*range(UNSEEN), 0])).tobytes()
 
 
@@ -106,7 +106,7 @@ def write_masks(prediction: Prediction, name: Path) -> list[Described]:
         save(Image.fromarray(labels), "labels")
         colours = ((labels - 1) % len(PALETTE) + 1).astype(np.uint8) * (labels > 0)
         colours[unseen] = UNSEEN
-    opacity = Image.fromarray(colours).point(list(_OPACITY))
+    opacity = Image.fromarray(_OPACITY[colours])
     tints = _with_palette(colours, _TINTS).convert("RGB")
     save(Image.composite(tints, prediction.picture.convert("RGB"), opacity), "overlay")
 

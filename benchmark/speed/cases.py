@@ -1,15 +1,13 @@
 """One model on one input: its step, eager and by default, its `segment` and its peak memory."""
 
 import gc
-import multiprocessing
 import resource
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
 from benchmark.datasets import Split
-from benchmark.speed.timing import EAGER, Bench, figure, without_kernels
+from benchmark.speed.timing import EAGER, Bench, figure, in_new_process, without_kernels
 from ocl_orthorf.devices import batch_size
 
 COLUMNS = ["Eager ms/step", "Default ms/step", "Ratio", "segment ms/image", "Peak MB", "Default"]
@@ -22,8 +20,7 @@ def time_case(bench: Bench, overrides: list[str], split: Split) -> list[str]:
         torch.cuda.reset_peak_memory_stats(bench.device)
         return _measure(bench, overrides, split)
     # A process's peak memory never falls, so each case needs a process of its own.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, bench, overrides, split).result()
+    return in_new_process(_measure, bench, overrides, split)
 
 
 def _measure(bench: Bench, overrides: list[str], split: Split) -> list[str]:

@@ -1,7 +1,6 @@
-"""4Shapes at d=64, n=5 and batch 16, beside the published code where the user has it."""
+"""OrthoRF's step and scoring on 4Shapes, at d=64, n=5 and batch 16."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import torch
 
@@ -10,7 +9,7 @@ from benchmark.configuration.settings import TrainSettings
 from benchmark.datasets import Split, create_dataset
 from benchmark.evaluation.splits import evaluate, segment_batches
 from benchmark.metrics.scores import score
-from benchmark.speed.published import PublishedRF
+from benchmark.speed.published import rf_scoring
 from benchmark.speed.timing import EAGER, Bench, figure, without_kernels
 from benchmark.training.fast_path import uses_bf16
 from ocl_orthorf.building import restore_model
@@ -20,8 +19,6 @@ from ocl_orthorf.rotating.skeleton import plan_layers
 
 WIDTH, COMPONENTS, BATCH, SEEDS = 64, 5, 16, 8
 SIZE = [f"model.width={WIDTH}", f"model.components={COMPONENTS}", f"train.batch_size={BATCH}"]
-# The published decoder is wider than OrthoRF's, and only equal widths give a fair ratio.
-AS_PUBLISHED = "model.architecture=wide_decoder"
 PUBLISHED_SCORING_BATCHES = 10
 _MATRIX_SIDE = 2048
 
@@ -29,12 +26,9 @@ _MATRIX_SIDE = 2048
 def table(bench: Bench) -> Iterator[list[str]]:
     yield ["Work", "Time", "Published ÷ this"]
     split = create_dataset("four_shapes").split("test")
-    published = None
-    if bench.reference is not None:
-        published = PublishedRF(bench.reference, WIDTH, COMPONENTS, BATCH, bench.device)
-    yield from _training(bench, split, published)
+    yield from _training(bench, split)
     yield from _arithmetic(bench, len(split))
-    yield from _scoring(bench, split, published)
+    yield from _scoring(bench, split)
 
 
 def _row(work: str, seconds: float, published: float | None = None) -> list[str]:
@@ -42,18 +36,10 @@ def _row(work: str, seconds: float, published: float | None = None) -> list[str]
     return [work, time, f"{published / seconds:.1f}×" if published else "-"]
 
 
-def _training(bench: Bench, split: Split, published: PublishedRF | None) -> Iterator[list[str]]:
+def _training(bench: Bench, split: Split) -> Iterator[list[str]]:
     def step(*overrides: str) -> float:
         return bench.steady(bench.train_step([*SIZE, *overrides], split).advance)
 
-    theirs = None
-    if published is not None:
-        theirs = bench.steady(
-            published.training_step(split.batch(slice(BATCH), bench.device).images)
-        )
-        yield _row("Step: published RF code", theirs)
-    yield _row("Step: RF, published widths", step("model=rf", AS_PUBLISHED), theirs)
-    yield _row("Step: OrthoRF, published widths", step(AS_PUBLISHED), theirs)
     yield _row("Step: OrthoRF", step())
     with without_kernels():
         yield _row("Step: OrthoRF, eager float32", step(*EAGER))
@@ -92,19 +78,19 @@ def _arithmetic(bench: Bench, images: int) -> Iterator[list[str]]:
     )
 
 
-def _scoring(bench: Bench, split: Split, published: PublishedRF | None) -> Iterator[list[str]]:
+def _scoring(bench: Bench, split: Split) -> Iterator[list[str]]:
     """Both sides cluster the same features, those of the shipped OrthoRF."""
     checkpoint = read_checkpoint("orthorf-four_shapes")
     model = restore_model(checkpoint, bench.device, changes={"readout": "kmeans"})
     features = torch.cat([torch.as_tensor(s.features) for _, s in segment_batches(model, split)])
     labels = torch.tensor(split.labels, device=bench.device).long()
     work, theirs = f"{len(split):,} images", None
-    if published is not None:
+    if (checkout := bench.checkouts.get("rf")) is not None:
         count = PUBLISHED_SCORING_BATCHES * BATCH
-        batches = list(zip(features[:count].split(BATCH), labels[:count].split(BATCH), strict=True))
-        published.cluster_and_score(*batches[0])
-        seconds = sum(bench.elapsed(partial(published.cluster_and_score, *b)) for b in batches)
-        theirs = seconds * len(split) / count
+        batches = zip(features[:count].split(BATCH), labels[:count].split(BATCH), strict=True)
+        scorings = [rf_scoring(checkout, *batch) for batch in batches]
+        scorings[0]()
+        theirs = sum(map(bench.elapsed, scorings)) * len(split) / count
         yield _row(f"{work}: published k-means and metrics (scaled up from {count})", theirs)
 
     def cluster_and_score() -> None:

@@ -1,11 +1,14 @@
 """How a case is built and timed."""
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 
@@ -19,14 +22,16 @@ from ocl_orthorf.options import parse
 
 EAGER = ("train.precision=float32", "train.compile=false", "train.cuda_graph=false")
 _ROUNDS = 5
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Bench:
     device: torch.device
     seconds: float
-    reference: Path | None
+    checkouts: dict[str, Path]
     models: list[str]
+    processes: int = 1
 
     def elapsed(self, action: Callable[[], object], repeats: int = 1) -> float:
         """Seconds for one call, including what it leaves queued on a GPU."""
@@ -54,6 +59,11 @@ class Bench:
     def _synchronise(self) -> None:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
+
+
+def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 @contextmanager

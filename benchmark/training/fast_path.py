@@ -22,9 +22,10 @@ def why_not_compile(
     model: ObjectCentricModel, settings: TrainSettings, device: torch.device
 ) -> str | None:
     """The words for a step that is not compiled, or None if it should be."""
+    fused = model.has_fused_kernels(device)  # This proves them, which a traced step cannot do.
     if settings.compile is True:
         return None
-    if model.has_fused_kernels(device):
+    if fused:
         return "fused kernels"
     if settings.compile is False:
         return "eager (train.compile=false)"

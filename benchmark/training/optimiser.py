@@ -17,6 +17,7 @@ from benchmark.training.muon import muon_change, suits_muon
 from ocl_orthorf.distributed import mean_over_ranks
 from ocl_orthorf.interface import ObjectCentricModel
 from ocl_orthorf.kernels import kernels_run_on
+from ocl_orthorf.kernels.proof import Pairs
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -89,12 +90,9 @@ class FlatOptimiser:
             self._adamw(gradient, squared_norm, coefficients)
         return squared_norm
 
-    def _clip(self, gradient: Tensor, squared_norm: Tensor) -> None:
-        gradient /= (squared_norm.sqrt() / self.clip_norm).clamp(min=1)
-
     def _muon(self, gradient: Tensor, squared_norm: Tensor, negative_rate: Tensor) -> None:
         span = slice(self._adamw_span.start)
-        self._clip(gradient[span], squared_norm)
+        _clip(gradient[span], squared_norm, self.clip_norm)
         for matrix, rows in self._matrices:
             slope, momentum = (each[matrix].view(rows, -1) for each in (gradient, self.moments[0]))
             slope.copy_(muon_change(slope, momentum, self._muon_precision))
@@ -102,19 +100,43 @@ class FlatOptimiser:
         self.weights[span].addcmul_(change, negative_rate)
 
     def _adamw(self, gradient: Tensor, squared_norm: Tensor, coefficients: Tensor) -> None:
-        weights, gradient, mean, mean_square, decay = (
-            each[self._adamw_span] for each in (self.weights, gradient, *self.moments, self.decay)
+        whole = self.weights, gradient, *self.moments, self.decay
+        buffers = [each[self._adamw_span] for each in whole]
+        fuses = gradient.dtype == torch.float32 and kernels_run_on(gradient.device, adamw_step)
+        (_fused_adamw if fuses else _plain_adamw)(
+            buffers, squared_norm, coefficients, self.clip_norm
         )
-        if kernels_run_on(gradient.device) and gradient.dtype == torch.float32:
-            from ocl_orthorf.kernels.adamw import fused_adamw
 
-            buffers = weights, gradient, mean, mean_square, decay
-            fused_adamw(buffers, squared_norm, coefficients, self.clip_norm, BETAS)
-            return
-        self._clip(gradient, squared_norm)
-        negative_rate, root_scale, epsilon = coefficients
-        mean.lerp_(gradient, 1 - BETAS[0])
-        mean_square.lerp_(gradient.square_(), 1 - BETAS[1])
-        root = torch.sqrt(mean_square, out=gradient).mul_(root_scale).add_(epsilon)
-        change = torch.div(mean, root, out=root).addcmul_(weights, decay)
-        weights.addcmul_(change, negative_rate)
+
+def _clip(gradient: Tensor, squared_norm: Tensor, clip_norm: float) -> None:
+    gradient /= (squared_norm.sqrt() / clip_norm).clamp(min=1)
+
+
+def _plain_adamw(
+    buffers: Sequence[Tensor], squared_norm: Tensor, coefficients: Tensor, clip_norm: float
+) -> None:
+    weights, gradient, mean, mean_square, decay = buffers
+    _clip(gradient, squared_norm, clip_norm)
+    negative_rate, root_scale, epsilon = coefficients
+    mean.lerp_(gradient, 1 - BETAS[0])
+    mean_square.lerp_(gradient.square_(), 1 - BETAS[1])
+    root = torch.sqrt(mean_square, out=gradient).mul_(root_scale).add_(epsilon)
+    change = torch.div(mean, root, out=root).addcmul_(weights, decay)
+    weights.addcmul_(change, negative_rate)
+
+
+def _fused_adamw(
+    buffers: Sequence[Tensor], squared_norm: Tensor, coefficients: Tensor, clip_norm: float
+) -> None:
+    from ocl_orthorf.kernels.adamw import fused_adamw
+
+    fused_adamw(buffers, squared_norm, coefficients, clip_norm, BETAS)
+
+
+def adamw_step(device: torch.device) -> Pairs:
+    """The proof of the optimiser's kernel."""
+    found, coefficients = torch.rand(5, 1500).to(device), torch.tensor([-0.5, 0.9, 0.01]).to(device)
+    expected, squared_norm = found.double(), found[1].dot(found[1])
+    _fused_adamw(found.unbind(), squared_norm, coefficients, 10.0)
+    _plain_adamw(expected.unbind(), squared_norm.double(), coefficients.double(), 10.0)
+    return [(found[row], expected[row]) for row in (0, 2, 3)]

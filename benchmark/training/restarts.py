@@ -7,6 +7,7 @@ from benchmark.evaluation import evaluate
 from benchmark.training.ranks import from_first_rank, is_first_rank
 from ocl_orthorf.arrays import spread_sample
 from ocl_orthorf.interface import ObjectCentricModel
+from ocl_orthorf.readout.model import ReadoutModel
 
 _JUDGED_IMAGES = 512
 
@@ -18,5 +19,7 @@ def attempt_seed(seed: int, restarts: int) -> int:
 
 def faults(model: ObjectCentricModel, data: Dataset) -> list[str]:
     """The diagnosis of the model as it stands, on every rank."""
+    if isinstance(model, ReadoutModel) and model.readout == "calibrated":
+        model = model.with_readout("layers")  # Calibration hides the ghosts that mark a lost run.
     images = Split(spread_sample(data.split("train").images, _JUDGED_IMAGES).numpy())
     return from_first_rank(evaluate(model, images).diagnosis.flags if is_first_rank() else [])

@@ -16,7 +16,9 @@ from benchmark.training.feed import Feed
 from benchmark.training.optimiser import FlatOptimiser
 from ocl_orthorf.devices import reuse_freed_memory
 from ocl_orthorf.distributed import mean_over_ranks, world_size
+from ocl_orthorf.errors import first_line
 from ocl_orthorf.interface import ObjectCentricModel
+from ocl_orthorf.kernels.branches import run_stream
 
 
 class TrainStep:
@@ -48,7 +50,7 @@ class TrainStep:
         on_gpu = self.device.type == "cuda"
         self._wants_graph = on_gpu and settings.cuda_graph and world_size() == 1
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._stream = torch.cuda.Stream(self.device, priority=-1) if on_gpu else None
+        self._stream = run_stream(self.device) if on_gpu else None
         rank = torch.distributed.get_rank() if world_size() > 1 else 0
         self._generator = torch.Generator(self.device if on_gpu else "cpu")
         self._generator.manual_seed(seed + 1_000_003 * (rank + 1))
@@ -172,8 +174,7 @@ class TrainStep:
             with self._without_trace():
                 self._gradients(self._feed.take()[0])
         except Exception as error:  # A fault of the model itself comes back in the eager step.
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            self._not_compiled = f"eager (compiling failed: {cause})"
+            self._not_compiled = f"eager (compiling failed: {first_line(error)})"
             self._losses = self._eager_losses
 
     def _rehearse(self) -> bool:

@@ -67,7 +67,7 @@ recipes:
         output_shift: -3.0
         gram_warmup: [1800, 3000]
         balance_weight: 0.02
-        readout: layers
+        readout: calibrated
       train: {steps: 8000, learning_rate: 8e-3, levelling: ground, restarts: 2, judged_at: [3000]}
     - datasets: [mnist_shape_full]
       train: {steps: 10000}

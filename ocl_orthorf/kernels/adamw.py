@@ -1,8 +1,12 @@
 """Gradient clipping and AdamW in one pass over flat buffers."""
 
+from collections.abc import Sequence
+
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from ocl_orthorf.kernels.launching import launch
 
 BLOCK = 1024
 
@@ -37,7 +41,7 @@ def _kernel(
 
 
 def fused_adamw(
-    buffers: tuple[Tensor, Tensor, Tensor, Tensor, Tensor],
+    buffers: Sequence[Tensor],
     squared_norm: Tensor,
     coefficients: Tensor,
     clip_norm: float,
@@ -45,6 +49,6 @@ def fused_adamw(
 ) -> None:
     """buffers: weights, gradient, both moments and decay. coefficients: −rate, scale, epsilon."""
     size = len(buffers[0])
-    _kernel[(triton.cdiv(size, BLOCK),)](
+    launch(_kernel, triton.cdiv(size, BLOCK))(
         *buffers, squared_norm, coefficients, size, clip_norm, 1 - betas[0], 1 - betas[1], BLOCK
     )

@@ -5,25 +5,43 @@ pass, so what is computed on a second stream is also differentiated there. Outsi
 host is the bottleneck, and everything stays on one stream.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import cycle
 
 import torch
 from torch import Tensor
 
+_LANES = ("weights", "loss")
+# PyTorch has 32 streams of each priority, and then hands out the same ones again.
+_MOST_RUNS = 32 // len(_LANES)
+_side_streams: dict[torch.cuda.Stream, dict[str, torch.cuda.Stream]] = {}
+
+
+def run_stream(device: torch.device) -> torch.cuda.Stream:
+    """A stream for one run, with side streams that no run on another stream has.
+
+    cuBLAS has a workspace for each stream, which two graphs must not use at once.
+    """
+    return next(_run_streams(device))
+
 
 @cache
-def _stream(device: torch.device, lane: str) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
+def _run_streams(device: torch.device) -> Iterator[torch.cuda.Stream]:
+    streams = [torch.cuda.Stream(device, priority=-1) for _ in range(_MOST_RUNS)]
+    for stream in streams:
+        _side_streams[stream] = {lane: torch.cuda.Stream(device) for lane in _LANES}
+    return cycle(streams)
 
 
 def branch_stream(tensor: Tensor, lane: str) -> torch.cuda.Stream | None:
-    """The stream of `lane`, joined to the capture, or None if nothing is being captured."""
+    """The stream of `lane`, joined to the capture, or None if no `run_stream` is being captured."""
     if not tensor.is_cuda or torch.compiler.is_compiling():
         return None
-    if not torch.cuda.is_current_stream_capturing():
+    main = torch.cuda.current_stream(tensor.device)
+    if main not in _side_streams or not torch.cuda.is_current_stream_capturing():
         return None
-    main, side = torch.cuda.current_stream(), _stream(tensor.device, lane)
+    side = _side_streams[main][lane]
     with torch.cuda.stream(side):
         if not torch.cuda.is_current_stream_capturing():
             side.wait_stream(main)

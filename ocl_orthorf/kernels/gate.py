@@ -7,6 +7,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from ocl_orthorf.kernels import gate_triton
+from ocl_orthorf.kernels.launching import launch
 
 # Every tile reads all partial sums. Past this many, one launch more to add them up is cheaper.
 MAX_PARTS = 128
@@ -36,16 +37,17 @@ def _launch_plan(mapped: Tensor, mode: int, per_row: bool) -> tuple[int, int, di
     """How many tiles there are down and across, and what both kernels are specialised on."""
     packed, rows, columns = mapped.shape
     tiling = choose_tiling(packed - 1, columns, per_row)
-    constants = {
+    constants: dict[str, Any] = {
         "N": packed - 1,
         "MODE": mode,
         "PER_ROW": per_row,
         "ROWS": tiling.rows,
         "COLUMNS": tiling.columns,
         "num_warps": tiling.warps,
-        # With more registers, too few tiles fit at once and a common layer takes two waves.
-        "maxnreg": 128 if packed <= 11 else None,
     }
+    if packed <= 11 and not torch.version.hip:
+        # With more registers, too few tiles fit at once and a common layer takes two waves.
+        constants["maxnreg"] = 128
     return cdiv(rows, tiling.rows), cdiv(columns, tiling.columns), constants
 
 
@@ -66,7 +68,7 @@ def gate_op(
     down, across, constants = _launch_plan(mapped, mode, running is None)
     sums = statistics.new_empty(across if running is None else down, *statistics.shape)
     for summing in [False] if frozen else [True, False]:
-        gate_triton.forward[(down * across,)](
+        launch(gate_triton.forward, down * across)(
             *(mapped, bias, gain, shift, competition, running, sums, statistics, output),
             *(*mapped.shape[1:], len(sums), slope),
             FROZEN=frozen,
@@ -110,7 +112,7 @@ def gate_backward_op(
     column_sums = bias.new_empty(down, *parameter_grad.shape)
     row_sums = bias.new_empty(across if per_row else 0, *statistics.shape)
     for summing in [True, False]:
-        gate_triton.backward[(down * across,)](
+        launch(gate_triton.backward, down * across)(
             *(mapped, bias, gain, shift, competition, statistics, output_grad),
             *(column_sums, row_sums, mapped_grad, parameter_grad),
             *(*mapped.shape[1:], len(column_sums), len(row_sums), slope),
@@ -143,6 +145,10 @@ class _Gate(torch.autograd.Function):
         mapped_grad, grads = gate_backward_op(
             *ctx.saved_tensors, output_grads[0].contiguous(), *ctx.options
         )
+        mode, _, per_row = ctx.options
+        if mode == gate_triton.COMPLEX.value and per_row:
+            # The magnitude's bias. A batch's mean takes it away, and its gradient with it.
+            grads[2] = 2 * mapped_grad[2].sum(0, dtype=grads.dtype)
         return mapped_grad, grads[2:], grads[1], grads[0], None, None, None, None, None
 
 
@@ -152,6 +158,18 @@ def fused_gate(
     """The gate on [n + 1, rows, columns], with a layer's `norm`. Gradients assume training mode."""
     blend = competition if isinstance(competition, Tensor) else None
     mode = gate_triton.BLENDED.value if blend is not None else int(competition)
+    return _gated(rows, bias, norm, blend, mode, slope)
+
+
+def fused_complex_gate(rows: Tensor, magnitude_bias: Tensor, turn: Tensor, norm: Any) -> Tensor:
+    """CAE's gate on [3, rows, columns], which adds `turn` to each phase."""
+    biases = torch.stack([magnitude_bias, turn])
+    return _gated(rows, biases, norm, None, gate_triton.COMPLEX.value, 0.0)
+
+
+def _gated(
+    rows: Tensor, bias: Tensor, norm: Any, blend: Tensor | None, mode: int, slope: float
+) -> Tensor:
     running = None if norm.per_row else norm.running
     frozen = not (norm.per_row or norm.training)
     return _Gate.apply(

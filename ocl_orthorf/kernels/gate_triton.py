@@ -4,6 +4,8 @@ Normalisation needs sums over a whole axis, so each direction runs twice: the fi
 (`SUMMING`) leaves one partial sum per tile, and the second adds them up and applies them. There are
 no atomics, so results repeat exactly. Arithmetic is float32 whatever is stored. A vector is a tuple
 of n tiles, which keeps each component in registers for any n.
+
+In the mode `COMPLEX` it is CAE's gate: n is 2, and the biases are the magnitude's and the phase's.
 """
 
 from typing import TypeAlias
@@ -17,7 +19,8 @@ from ocl_orthorf.kernels import plain
 TINY = tl.constexpr(equations.TINY)
 EPSILON = tl.constexpr(plain.EPSILON)
 MOMENTUM = tl.constexpr(plain.MOMENTUM)
-PLAIN, COMPETING, BLENDED = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
+LEAST_IMAGINARY = tl.constexpr(plain.LEAST_IMAGINARY)
+PLAIN, COMPETING, BLENDED, COMPLEX = map(tl.constexpr, range(4))
 PARTS_AT_ONCE = tl.constexpr(64)
 
 Tile: TypeAlias = tl.tensor
@@ -76,6 +79,52 @@ def _directions(psi: Vector, blend: Tile, MODE: tl.constexpr, N: tl.constexpr) -
     else:
         direction = blended
     return direction, plain, plain_inverse, winners, blended_inverse
+
+
+@triton.jit
+def _direction_gradient(
+    psi: Vector, blend: Tile, incoming: Vector, magnitude: Tile, MODE: tl.constexpr, N: tl.constexpr
+) -> Vector:
+    """The direction, and the gradient of ψ through it."""
+    direction, plain, plain_inverse, winners, blended_inverse = _directions(psi, blend, MODE, N)
+    turning = incoming
+    if MODE == BLENDED:
+        turning = _tangent(incoming, direction, blended_inverse, N)
+    through_plain = _tangent(turning, plain, magnitude * plain_inverse, N)
+    through_winners = _tangent(turning, winners, magnitude, N)
+    psi_grad = ()
+    for k in tl.static_range(N):
+        if MODE == PLAIN:
+            psi_grad += (through_plain[k],)
+        elif MODE == COMPETING:
+            psi_grad += (through_winners[k] * winners[k],)
+        else:
+            psi_grad += ((1 - blend) * through_plain[k] + blend * through_winners[k] * winners[k],)
+    return direction, psi_grad
+
+
+@triton.jit
+def _turned(a: Vector, angle: Tile) -> Vector:
+    cos, sin = tl.cos(angle), tl.sin(angle)
+    return a[0] * cos - a[1] * sin, a[0] * sin + a[1] * cos
+
+
+@triton.jit
+def _phase(raw: Vector) -> Vector:
+    """As `_unit`, for a complex number."""
+    imaginary = tl.where(tl.abs(raw[1]) < LEAST_IMAGINARY, LEAST_IMAGINARY, raw[1])
+    return _unit((raw[0], imaginary), 2)
+
+
+@triton.jit
+def _phase_gradient(raw: Vector, turn: Tile, incoming: Vector, magnitude: Tile) -> Vector:
+    """The direction, and the gradients of `raw` and of the two biases through it."""
+    phase, inverse = _phase(raw)
+    direction = _turned(phase, turn)
+    turn_grad = magnitude * (incoming[1] * direction[0] - incoming[0] * direction[1])
+    real_grad = tl.where(raw[0] == 0, 0.0, -turn_grad * inverse * phase[1])
+    imaginary_grad = tl.where(tl.abs(raw[1]) < LEAST_IMAGINARY, 0.0, turn_grad * inverse * phase[0])
+    return direction, (real_grad, imaginary_grad), (tl.zeros_like(turn_grad), turn_grad)
 
 
 @triton.jit
@@ -189,6 +238,8 @@ def forward(
         mean = total / count
         variance = tl.maximum(total_square / count - mean * mean, 0.0, tl.PropagateNan.ALL)
     bound = 0.5 * (tl.sqrt(_dot(raw, raw, N) + TINY) + raw[N])
+    if MODE == COMPLEX:
+        bound += tl.where(inside, biases[0], 0.0)
     if SUMMING:
         _store_sums(
             sums + 2 * part * groups + group, groups, valid, (bound, bound * bound), 2, AXIS
@@ -198,7 +249,10 @@ def forward(
         normal = (bound - tl.expand_dims(mean, AXIS)) * tl.expand_dims(precision, AXIS)
         scaled = normal * gains[0] + shifts[0]
         magnitude = tl.where(scaled > 0, scaled, slope * scaled)
-        direction = _directions(_combine(1.0, raw, 1.0, biases, N), blend, MODE, N)[0]
+        if MODE == COMPLEX:
+            direction = _turned(_phase(raw)[0], biases[1])
+        else:
+            direction = _directions(_combine(1.0, raw, 1.0, biases, N), blend, MODE, N)[0]
         for k in tl.static_range(N):
             tl.store(output + offsets + k * plane, magnitude * direction[k], inside)
         tl.store(output + offsets + N * plane, tl.abs(magnitude), inside)
@@ -266,35 +320,27 @@ def backward(
             )
 
     raw_length = tl.sqrt(_dot(raw, raw, N) + TINY)
-    normal = (0.5 * (raw_length + raw[N]) - mean) * precision
+    bound = 0.5 * (raw_length + raw[N])
+    if MODE == COMPLEX:
+        bound += biases[0]
+    normal = (bound - mean) * precision
     scaled = normal * gains[0] + shifts[0]
     rate = tl.where(scaled > 0, 1.0, slope)
     magnitude = rate * scaled
-    direction, plain, plain_inverse, winners, blended_inverse = _directions(
-        _combine(1.0, raw, 1.0, biases, N), blend, MODE, N
-    )
+    if MODE == COMPLEX:
+        direction, psi_grad, bias_grad = _phase_gradient(raw, biases[1], incoming, magnitude)
+    else:
+        psi = _combine(1.0, raw, 1.0, biases, N)
+        direction, psi_grad = _direction_gradient(psi, blend, incoming, magnitude, MODE, N)
+        bias_grad = psi_grad
     sign = tl.where(magnitude > 0, 1.0, tl.where(magnitude < 0, -1.0, 0.0))
     scaled_grad = rate * (_dot(incoming, direction, N) + sign * incoming[N])
     normal_grad = scaled_grad * gains[0]
 
-    turning = incoming
-    if MODE == BLENDED:
-        turning = _tangent(incoming, direction, blended_inverse, N)
-    through_plain = _tangent(turning, plain, magnitude * plain_inverse, N)
-    through_winners = _tangent(turning, winners, magnitude, N)
-    psi_grad = ()
-    for k in tl.static_range(N):
-        if MODE == PLAIN:
-            psi_grad += (through_plain[k],)
-        elif MODE == COMPETING:
-            psi_grad += (through_winners[k] * winners[k],)
-        else:
-            psi_grad += ((1 - blend) * through_plain[k] + blend * through_winners[k] * winners[k],)
-
     if SUMMING:
         own = column_sums + row_tile.to(tl.int64) * stride + column
         _store_sums(own, columns, in_columns, (scaled_grad, scaled_grad * normal), 2, 0)
-        _store_sums(own + 2 * columns, columns, in_columns, psi_grad, N, 0)
+        _store_sums(own + 2 * columns, columns, in_columns, bias_grad, N, 0)
         if PER_ROW:
             own_rows = row_sums + 2 * column_tile * rows + row
             _store_sums(own_rows, rows, row < rows, (normal_grad, normal_grad * normal), 2, 1)

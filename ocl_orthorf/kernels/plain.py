@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 EPSILON, MOMENTUM = 1e-5, 0.1  # Of the normalisation, as in PyTorch.
+# The published CAE keeps the imaginary part this far from zero when it takes a phase.
+LEAST_IMAGINARY = 1e-8
 
 # Stride, padding, dilation, transposed, output padding and groups, as `aten::convolution` has them.
 Geometry = tuple[list[int], list[int], list[int], bool, list[int], int]

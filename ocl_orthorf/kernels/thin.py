@@ -12,6 +12,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from ocl_orthorf.kernels.launching import launch
+
 Tile: TypeAlias = tl.tensor
 ROWS = 64
 WEIGHT_GRADIENT_PROGRAMS = 128
@@ -115,7 +117,7 @@ def _launch(
     cells, size = wide.shape[:3].numel(), weight.shape[-2]
     if kernel is widen_kernel:
         constants["TAPS"] = max(16, triton.next_power_of_2(size * size * thin.shape[3]))
-    kernel[(programs or triton.cdiv(cells, ROWS),)](
+    launch(kernel, programs or triton.cdiv(cells, ROWS))(
         *(*tensors, cells, *thin.shape[1:3], thin.shape[3], wide.shape[3], size),
         CHANNELS=max(16, triton.next_power_of_2(wide.shape[3])),
         ROWS=ROWS,

@@ -29,7 +29,7 @@ class Readout(Options):
 
     foreground_margin: Level | None = 0.1
     ground_rule: Literal["fitted", "median"] = "fitted"
-    method: Literal["threshold", "layers", "paper_threshold", "kmeans"] = Field(
+    method: Literal["threshold", "layers", "calibrated", "paper_threshold", "kmeans"] = Field(
         default="threshold", validation_alias="readout", serialization_alias="readout"
     )
     by_colour: bool = False
@@ -67,7 +67,7 @@ class Readout(Options):
             "ground_rule": self.ground_rule == "median" and readout.foreground_margin is not None,
             "by_colour": self.by_colour and self.method in ("threshold", "layers"),
             "layer_threshold": self.method == "layers",
-            "amodal_threshold": self.method in ("threshold", "layers"),
+            "amodal_threshold": self.method in ("threshold", "layers", "calibrated"),
             "split_pieces": self.split_pieces,
             "views": self.views > 1,
             "view_agreement": self.views > 1,

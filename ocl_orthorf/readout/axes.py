@@ -21,6 +21,8 @@ _IDLE_LAYER_FRACTION = 0.15
 _SURENESS = 12.0
 # A blurred edge between two layers has the colour of a third, so there colour counts for less.
 _LAYER_SURENESS, _LAYER_SPREAD = 20.0, 0.1
+# Of the way from an axis's level on other objects to that on its own.
+_CALIBRATED_CUT = 0.3
 
 
 class Axes(NamedTuple):
@@ -43,6 +45,8 @@ def read_axes(
         labels = (by_colour(logits[first:], images, foreground, _LAYER_SPREAD) + first) * foreground
     elif readout.method == "layers":
         labels = topmost_layer(axes.raw, readout.layer_threshold, known)
+    elif readout.method == "calibrated":
+        labels = topmost_object(axes.raw, foreground)
     elif readout.method == "threshold" and readout.by_colour:
         strength = axes.raw.sum(-1)
         logits = _SURENESS * strength / strength.abs().amax((0, 2, 3), keepdim=True).clamp(min=1e-6)
@@ -88,6 +92,27 @@ def topmost_layer(raw: Tensor, threshold: float, foreground: Tensor | None) -> T
     labels = torch.where(height > 0, top + 1, 0 if foreground is None else weakest + 1)
     labels = labels.view(raw.shape[1:4])
     return labels if foreground is None else labels * foreground
+
+
+def topmost_object(raw: Tensor, foreground: Tensor) -> Tensor:
+    """`topmost_layer` for objects in the `foreground`, with a cut that each image calibrates.
+
+    An axis may hold a ghost of the other objects. So it is measured from its level where they
+    are the strongest, up to its level where it is.
+    """
+    response, among = raw.mean(-1).flatten(2).transpose(0, 1), foreground.flatten(1)[:, None]
+    strongest = response.max(1, keepdim=True).indices
+    wins = strongest == torch.arange(len(raw), device=raw.device)[:, None]
+    ghost, own = (
+        response.masked_fill(~(among & where), torch.nan).nanmedian(2, keepdim=True).values
+        for where in (~wins, wins)
+    )
+    # Without other objects there is no ghost. An axis that wins nowhere covers nothing.
+    covers = (response > ghost + _CALIBRATED_CUT * (own - ghost)) | ghost.isnan()
+    height = (own - ghost).nan_to_num(0).clamp(min=1e-6).masked_fill(own.isnan(), torch.inf)
+    covering, top = torch.where(covers & own.isfinite(), height, 0).max(1)
+    labels = torch.where(covering > 0, top, height.argmin(1)) + 1
+    return labels.view_as(foreground) * foreground
 
 
 def layer_logits(raw: Tensor, threshold: float) -> Tensor:

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ocl_orthorf.equations import direction, length, magnitude
-from ocl_orthorf.kernels import kernels_run_on
+from ocl_orthorf.kernels import kernels_run_on, scores_on_cpu
+from ocl_orthorf.kernels.cpu import scoring_gate
+from ocl_orthorf.kernels.proof import Pairs, gate_pairs, half_type
 from ocl_orthorf.rotating.normalisation import Normalisation
 from ocl_orthorf.rotating.skeleton import LayerPlan, LinearMap, uniform_by_fan_in
 
@@ -43,20 +45,16 @@ class GatedMap(nn.Module):
         `competition` is 0 for RF's direction and 1 for OrthoRF's; a scalar tensor blends the two.
         """
         rows = mapped.reshape(len(mapped), -1, self.bias.shape[1])
-        if not self._can_fuse(rows):
-            return self.plain_gate(rows, competition).view(mapped.shape)
+        if scores_on_cpu(rows.device) and not self.training and float(competition) in (0, 1):
+            options = self.bias, self.norm, bool(competition), self.negative_slope
+            return scoring_gate(rows, *options).view(mapped.shape)
+        fuses = self.norm.can_fuse() and kernels_run_on(rows.device, rotating_gate)
+        return (self.fused_gate if fuses else self.plain_gate)(rows, competition).view(mapped.shape)
+
+    def fused_gate(self, rows: Tensor, competition: Tensor | float) -> Tensor:
         from ocl_orthorf.kernels.gate import fused_gate
 
-        gated = fused_gate(rows, self.bias, self.norm, competition, self.negative_slope)
-        return gated.view(mapped.shape)
-
-    def _can_fuse(self, rows: Tensor) -> bool:
-        differentiates_frozen_norm = not self.training and torch.is_grad_enabled()
-        return (
-            kernels_run_on(rows.device)
-            and self.bias.dtype == torch.float32
-            and not differentiates_frozen_norm
-        )
+        return fused_gate(rows, self.bias, self.norm, competition, self.negative_slope)
 
     def plain_gate(self, rows: Tensor, competition: Tensor | float) -> Tensor:
         """The gate on [n + 1, rows, features]."""
@@ -76,3 +74,11 @@ class RotatingLayer(GatedMap):
     def forward(self, packed: Tensor, competition: Tensor | float) -> Tensor:
         """[n + 1, B, *plan.source] to [n + 1, B, *plan.target]."""
         return self.gate(self.map(packed), competition)
+
+
+def rotating_gate(device: torch.device) -> Pairs:
+    """The proof of the gate's kernels. The blend holds both RF's direction and OrthoRF's."""
+    for kind, dtype in ("conv", half_type(device)), ("linear", torch.float32):
+        layer = RotatingLayer(LayerPlan(kind, (1, 1, 4), (1, 1, 40)), 3, 0.01)
+        rows = torch.randn(4, 70, 40).to(device, dtype)
+        yield from gate_pairs(layer, rows, torch.tensor(0.4, device=device))

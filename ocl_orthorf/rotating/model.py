@@ -14,6 +14,7 @@ from ocl_orthorf.readout.axes import Axes, unit_features
 from ocl_orthorf.readout.model import ReadoutModel
 from ocl_orthorf.readout.stage import Maps
 from ocl_orthorf.rotating.autoencoder import Activations, Network, RotatingAutoencoder
+from ocl_orthorf.rotating.layer import rotating_gate
 
 
 class RotatingModel(ReadoutModel):
@@ -70,4 +71,4 @@ class RotatingModel(ReadoutModel):
         return {"autoencoder.output_scale", "autoencoder.output_shift"}
 
     def has_fused_kernels(self, device: torch.device) -> bool:
-        return kernels_run_on(device)
+        return kernels_run_on(device, rotating_gate)

@@ -31,6 +31,10 @@ class Normalisation(nn.Module):
         mean, variance = self._batch_statistics(values) if self.training else self.running
         return (values - mean) * (self.gain * (variance + EPSILON).rsqrt()) + self.shift
 
+    def can_fuse(self) -> bool:
+        """The kernels hold float32 weights, and have no gradient for frozen statistics."""
+        return self.gain.dtype == torch.float32 and (self.training or not torch.is_grad_enabled())
+
     def _batch_statistics(self, values: Tensor) -> tuple[Tensor, Tensor]:
         mean = mean_over_ranks(values.mean(0))
         variance = mean_over_ranks((values - mean).square().mean(0))

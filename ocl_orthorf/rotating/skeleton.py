@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from ocl_orthorf.errors import check_at_least, check_choice
-from ocl_orthorf.kernels import kernels_run_on
+from ocl_orthorf.kernels import kernels_run_on, scores_on_cpu
+from ocl_orthorf.kernels.cpu import to_image
 from ocl_orthorf.kernels.plain import Geometry, plain_map
+from ocl_orthorf.kernels.proof import Pairs, half_type, with_gradients
 
 
 class Architecture(NamedTuple):
@@ -119,13 +121,34 @@ class LinearMap(nn.Module):
         stack = stack.flatten(1) if plan.kind == "linear" else stack.permute(0, 3, 1, 2)
         if torch.is_autocast_enabled(stack.device.type):
             stack = stack.to(torch.get_autocast_dtype(stack.device.type))
-        if kernels_run_on(stack.device) and not torch.compiler.is_compiling():
+        if not torch.compiler.is_compiling() and kernels_run_on(stack.device, thin_convolutions):
             from ocl_orthorf.kernels.maps import branched_map
 
             mapped = branched_map(stack, self.weight, plan.geometry, plan.target[:2])
+        elif scores_on_cpu(stack.device) and plan.kind == "transposed" and plan.features <= 4:
+            mapped = to_image(stack, self.weight, plan.geometry, plan.target[:2])
         else:
             mapped = plain_map(stack, self.weight.to(stack.dtype), plan.geometry)
         return mapped.movedim(1, -1).reshape(*features.shape[:-3], *plan.target)
+
+
+def map_pairs(plan: LayerPlan, device: torch.device) -> Pairs:
+    """A convolution as a GPU runs it, against PyTorch's."""
+    from ocl_orthorf.kernels.maps import branched_map
+
+    stack = torch.randn(3, *plan.source).to(device, half_type(device)).permute(0, 3, 1, 2)
+    inputs = stack.requires_grad_(), LinearMap(plan).to(device).weight
+    exact = [each.detach().double().requires_grad_() for each in inputs]
+    output = branched_map(*inputs, plan.geometry, plan.target[:2])
+    weights = torch.randn(output.shape).to(output)
+    found = (each.to(stack.dtype) for each in with_gradients(output, inputs, weights))
+    expected = with_gradients(plain_map(exact[0], exact[1], plan.geometry), exact, weights)
+    return zip(found, expected, strict=True)
+
+
+def thin_convolutions(device: torch.device) -> Pairs:
+    """The proof of their kernels. The transposed one uses the same three."""
+    return map_pairs(LayerPlan("conv", (11, 14, 3), (6, 7, 32), 3, stride=2), device)
 
 
 def uniform_by_fan_in(fan_in: int, *shape: int) -> Tensor:

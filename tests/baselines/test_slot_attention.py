@@ -73,3 +73,11 @@ def test_learns_feature_maps_of_any_sign_and_size():
         optimiser.step()
     assert loss < 0.05 * features.var()
     assert model.find_objects(features).labels.shape == (4, 3, 4)
+
+
+@pytest.mark.parametrize("decoder", ["conv", "upsampling", "mlp"])
+def test_patches_need_not_divide_the_image(decoder):
+    model = SlotAttention((3, 11, 14), 2, patch=3, kernel=3, decoder=decoder)
+    images = torch.rand(2, 3, 11, 14)
+    assert model(images).reconstruction.shape == images.shape
+    assert model.segment(images).amodal.shape == (2, 3, 11, 14)

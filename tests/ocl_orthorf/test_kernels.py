@@ -1,17 +1,21 @@
 """The Triton kernels against the plain layer in float64: on a GPU, or else interpreted."""
 
-import copy
 import os
 
 import numpy as np
 import pytest
 import torch
 
+from baselines.cae import complex_gate
 from benchmark.configuration.settings import TrainSettings
+from benchmark.speed.timing import without_kernels
 from benchmark.training import optimiser
-from ocl_orthorf import create_model
-from ocl_orthorf.rotating.layer import RotatingLayer
-from ocl_orthorf.rotating.skeleton import LayerPlan, LinearMap
+from ocl_orthorf import create_model, kernels
+from ocl_orthorf.devices import true_float32
+from ocl_orthorf.kernels.proof import gate_pairs, prove
+from ocl_orthorf.kernels.proof import relative_error as error
+from ocl_orthorf.rotating.layer import RotatingLayer, rotating_gate
+from ocl_orthorf.rotating.skeleton import LayerPlan, map_pairs, thin_convolutions
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 if DEVICE == "cpu":
@@ -19,48 +23,22 @@ if DEVICE == "cpu":
 pytest.importorskip("triton")
 
 from ocl_orthorf.kernels import gate  # noqa: E402
-from ocl_orthorf.kernels.maps import branched_map  # noqa: E402
+
+PROOFS = [rotating_gate, complex_gate, thin_convolutions, optimiser.adamw_step]
 
 
-def error(found, expected):
-    return ((found.double() - expected).norm() / expected.norm()).item()
-
-
-def layer_and_twin(kind, n, columns, slope):
+def rotating_layer(kind, n, columns, slope):
     torch.manual_seed(0)
-    layer = RotatingLayer(LayerPlan(kind, (1, 1, 4), (1, 1, columns)), n, slope).to(DEVICE)
-    layer.norm.gain.data.uniform_(0.5, 1.5)
-    layer.norm.shift.data.uniform_(-0.5, 0.5)
-    return layer, copy.deepcopy(layer).double()
-
-
-def fused(layer, rows, competition):
-    return gate.fused_gate(rows, layer.bias, layer.norm, competition, layer.negative_slope)
-
-
-def parameter_grads(layer):
-    return torch.vstack([layer.bias.grad, layer.norm.gain.grad, layer.norm.shift.grad])
+    return RotatingLayer(LayerPlan(kind, (1, 1, 4), (1, 1, columns)), n, slope)
 
 
 def compare(kind, n, rows, columns, slope, competition, dtype=torch.float32, tolerance=2e-5):
-    layer, twin = layer_and_twin(kind, n, columns, slope)
+    layer = rotating_layer(kind, n, columns, slope)
     competition = torch.tensor(0.4, device=DEVICE) if competition == "blend" else competition
-    mapped, weights = torch.randn(2, n + 1, rows, columns, device=DEVICE).to(dtype)
+    mapped = torch.randn(n + 1, rows, columns).to(DEVICE, dtype)
     mapped[:, 0] = 0
-    exact = mapped.double().requires_grad_()
-    mapped.requires_grad_()
-
-    found, expected = fused(layer, mapped, competition), twin.plain_gate(exact, competition)
-    found.backward(weights)
-    expected.backward(weights.double())
-
-    pairs = [(found, expected), (mapped.grad, exact.grad)]
-    pairs += zip(layer.buffers(), twin.buffers(), strict=True)
-    pairs.append((parameter_grads(layer), parameter_grads(twin)))
-    with torch.no_grad():
-        frozen = twin.eval().plain_gate(exact, competition)
-        pairs.append((fused(layer.eval(), mapped, competition), frozen))
-    assert all(error(*pair) < tolerance for pair in pairs), [error(*pair) for pair in pairs]
+    errors = [error(*pair) for pair in gate_pairs(layer, mapped, competition)]
+    assert all(each < tolerance for each in errors), errors
 
 
 @pytest.mark.parametrize("competition", [0.0, 1.0, "blend"])
@@ -93,7 +71,7 @@ def test_large_inputs_in_bf16(kind, n, rows, columns):
 
 @pytest.mark.parametrize("kind", ["conv", "linear"])
 def test_the_custom_ops_declare_what_they_do(kind):
-    layer, _ = layer_and_twin(kind, 2, 4, 0.0)
+    layer = rotating_layer(kind, 2, 4, 0.0).to(DEVICE)
     mapped = torch.randn(3, 5, 4, device=DEVICE)
     tensors = [t.detach() for t in (mapped, layer.bias, layer.norm.gain, layer.norm.shift)]
     running = getattr(layer.norm, "running", None)
@@ -114,18 +92,7 @@ def test_convolutions_match_pytorchs(kind, image, channels, kernel):
     features = (image[0] + 1) // 2, (image[1] + 1) // 2, channels
     shapes = (image, features) if kind == "conv" else (features, image)
     plan = LayerPlan(kind, *shapes, kernel, stride=2)
-    weight = LinearMap(plan).to(DEVICE).weight
-    stack = torch.randn(3, *plan.source, device=DEVICE).half().permute(0, 3, 1, 2)
-    inputs = stack.requires_grad_(), weight
-    exact = [each.detach().double().requires_grad_() for each in inputs]
-
-    found = branched_map(*inputs, plan.geometry, plan.target[:2])
-    expected = torch.convolution(*exact, None, *plan.geometry)
-    grad = torch.randn_like(found)
-
-    ours = found, *torch.autograd.grad(found, inputs, grad)
-    theirs = expected, *torch.autograd.grad(expected, exact, grad.double())
-    assert all(error(*pair) < 1e-3 for pair in zip(ours, theirs, strict=True))
+    assert prove(lambda device: map_pairs(plan, device), torch.device(DEVICE)) > 0
 
 
 @pytest.mark.parametrize("clip_norm", [None, 0.1])
@@ -141,7 +108,7 @@ def test_the_fused_optimiser_matches_the_plain_one(clip_norm, monkeypatch):
     )
     weights = []
     for fuse in (True, False):
-        monkeypatch.setattr(optimiser, "kernels_run_on", lambda _, fuse=fuse: fuse)
+        monkeypatch.setattr(optimiser, "kernels_run_on", lambda *_, fuse=fuse: fuse)
         torch.manual_seed(0)
         adamw = optimiser.FlatOptimiser(create_model("rf", (1, 8, 8), width=3).to(DEVICE), settings)
         for row in optimiser.step_coefficients(settings, np.arange(3)):
@@ -149,3 +116,72 @@ def test_the_fused_optimiser_matches_the_plain_one(clip_norm, monkeypatch):
             adamw.update(gradients, torch.tensor(row, device=DEVICE))
         weights.append([adamw.weights, *adamw.moments])
     assert all(error(*pair) < 1e-5 for pair in zip(*weights, strict=True))
+
+
+@pytest.mark.parametrize("proof", PROOFS)
+def test_each_proof_passes_and_leaves_no_trace(proof):
+    before = torch.get_rng_state()
+    with torch.inference_mode(), torch.autocast(DEVICE):
+        assert 0 < prove(proof, torch.device(DEVICE)) < 1.5e-2
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.fixture
+def first_use(monkeypatch):
+    for name, value in [("_DEVICE_TYPE", DEVICE), ("_proven", set()), ("_failed", set())]:
+        monkeypatch.setattr(kernels, name, value)
+
+
+def gradient_of(name):
+    torch.manual_seed(0)
+    model = create_model(name, (1, 8, 8), width=4).to(DEVICE)
+    with true_float32():
+        sum(model(torch.rand(4, 1, 8, 8).to(DEVICE)).losses.values()).backward()
+    return torch.cat([each.grad.flatten() for each in model.parameters()])
+
+
+def plain_gradient_of(name):
+    with without_kernels():
+        return gradient_of(name)
+
+
+@pytest.mark.parametrize("name", ["orthorf", "cae"])
+def test_a_whole_model_takes_the_proven_kernels_and_agrees(name, first_use, capsys):
+    assert 0 < error(gradient_of(name), plain_gradient_of(name)) < 1e-3
+    assert len(kernels._proven) == 2
+    assert not capsys.readouterr().err
+
+
+def no_compiler(*arguments):
+    raise RuntimeError("Failed to find C compiler.\nA long report")
+
+
+def wrong_gradient(*arguments, op=gate.gate_backward_op):
+    mapped_grad, parameter_grad = op(*arguments)
+    return mapped_grad, 1.05 * parameter_grad
+
+
+@pytest.mark.parametrize(
+    ("broken", "cause"), [(no_compiler, "C compiler."), (wrong_gradient, "differs from the plain")]
+)
+def test_kernels_that_fail_give_way_to_the_plain_layer_in_one_line(
+    broken, cause, first_use, monkeypatch, capsys
+):
+    monkeypatch.setattr(gate, "gate_backward_op", broken)
+    torch.testing.assert_close(gradient_of("orthorf"), plain_gradient_of("orthorf"))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "kernels are off" in line and cause in line
+
+
+def test_a_compiled_step_traces_through_the_choice_of_kernels(first_use):
+    layer = rotating_layer("conv", 2, 4, 0.0).to(DEVICE)
+    mapped = torch.randn(3, 5, 4, device=DEVICE)
+    expected = layer.gate(mapped, 1.0)
+    found = torch.compile(layer.gate, backend="eager", fullgraph=True)(mapped, 1.0)
+    assert torch.equal(found, expected)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+@pytest.mark.parametrize("proof", PROOFS)
+def test_kernels_run_on_a_gpu_that_is_not_the_current_one(proof):
+    assert prove(proof, torch.device("cuda:1")) < 1.5e-2

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from ocl_orthorf.readout import Readout, axes, ground
@@ -102,3 +103,19 @@ def test_views_part_what_one_of_them_merges_and_ignore_what_one_splits():
 def test_the_first_view_is_the_image_itself_and_the_others_differ():
     shifts = view_shifts(12)
     assert shifts[0] == (0, 0) and len(set(shifts)) == 12
+
+
+@pytest.mark.parametrize("ghost", [-0.5, 0, 1.0])
+def test_the_calibrated_cut_ignores_a_ghost_of_another_object(ghost):
+    post = torch.where(POST, 4.0, ghost * BAR)
+    post[0, 2, 3] = 2.2  # Where they cross, the post is not the stronger.
+    raw = torch.stack([2.5 * BAR, post, torch.zeros(1, 5, 7)])[..., None]
+    assert (axes.topmost_layer(raw, 0.175, LABELS > 0) == LABELS).all() == (ghost < 1)
+    for scale, level in [(1, 0), (40, -3)]:
+        assert (axes.topmost_object(scale * raw + level, LABELS > 0) == LABELS).all()
+
+
+def test_the_calibrated_cut_takes_a_lone_object_and_an_empty_image():
+    raw = torch.stack([torch.zeros(1, 5, 7), 3.0 * POST])[..., None]
+    assert (axes.topmost_object(raw, POST) == 2 * POST).all()
+    assert not axes.topmost_object(raw, torch.zeros_like(POST)).any()
