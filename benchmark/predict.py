@@ -13,6 +13,8 @@ from ocl_orthorf.errors import UserError, check_choice
 from ocl_orthorf.options import Section
 
 _MOST_THREADS = 4
+# On smaller files the work is Python's, and threads only hold each other up.
+_BYTES_FOR_THREADS = 2**14
 
 
 def main(
@@ -73,8 +75,9 @@ def main(
     entries: dict[int, Entry] = {}
     tiled = 0
     console = Console(stderr=True)
+    are_large = any(each.stat().st_size > _BYTES_FOR_THREADS for each in files if each.is_file())
     with (
-        ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool,
+        ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS) if are_large else 1) as pool,
         Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
     ):
         task = progress.add_task("Predicting", total=len(files))

@@ -1,13 +1,13 @@
 """Scenes that are larger than a model's input, as the scorer and the figures take them."""
 
 from dataclasses import is_dataclass, replace
-from itertools import islice, product
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from benchmark.datasets.readers.patches import side_by_side
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation
 from ocl_orthorf.regions import stacked
 from ocl_orthorf.tiling import segment_tiled
@@ -31,11 +31,8 @@ def segment_field(model: ObjectCentricModel, image: np.ndarray) -> Segmentation:
 
 def patches_of(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     """The first patches [N, ..., h, w] that lie side by side in one scene's maps [1, ..., H, W]."""
-    tops, lefts = (range(0, a - b + 1, b) for a, b in zip(maps.shape[-2:], size, strict=True))
-    corners = islice(product(tops, lefts), _MOST_PATCHES)
-    return torch.cat(
-        [maps[..., top : top + size[0], left : left + size[1]] for top, left in corners]
-    )
+    boxes = side_by_side(maps.shape[-2:], size)[:_MOST_PATCHES]
+    return torch.cat([maps[..., *box] for box in boxes])
 
 
 def corner_of(scenes: Any, side: int) -> Any:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.datasets.readers.labels import is_binary, label_maps, mark_ignored, split_pieces
+from benchmark.datasets.readers.folder import read_labels
+from benchmark.datasets.readers.labels import is_binary, label_maps, split_pieces
 from benchmark.evaluation.saved_masks import Masks
 from benchmark.images.files import OUTPUT_NAME, find_images
-from benchmark.images.masks import read_mask, read_object_masks
+from benchmark.images.masks import read_mask
 from benchmark.images.pairing import Name, masks_by_owner, parse_name
 from ocl_orthorf.errors import UserError
 
@@ -32,17 +33,10 @@ def paired_masks(
     }:
         raise UserError(f"{prediction} has no prediction for {min(missing)}")
 
-    def true_labels(files: tuple[Path, ...]) -> np.ndarray:
-        if len(files) > 1:
-            return read_object_masks(files)
-        return mark_ignored(
-            label_maps(read_mask(files[0])[None], files[0])[0], ignore_label, files[0]
-        )
-
     if pieces is None:
-        pieces = all(is_binary(true_labels(files)) for files in owned.values())
+        pieces = all(is_binary(read_labels(files, ignore_label)) for files in owned.values())
     for name, files in sorted(owned.items()):
-        labels, file = true_labels(files), predicted[name]
+        labels, file = read_labels(files, ignore_label), predicted[name]
         own = label_maps(read_mask(file)[None], file)
         amodal = [read_mask(each) > 0 for each in wholes[name]]
         if any(each.shape != labels.shape for each in (own[0], *amodal)):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmark.datasets import Batch, Split
+from benchmark.datasets.readers.patches import unpadded
 from benchmark.evaluation.diagnosis import Diagnosis, Examination
 from benchmark.evaluation.fields import corner_of, patches_of, segment_field
 from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
@@ -116,7 +117,9 @@ def segment_split(
     for (images, labels, amodal), found in segment_batches(model, split):
         scored, classes = found, None
         if split.classes is not None:
-            classes = torch.tensor(split.classes[done : done + len(images)], device=images.device)
+            count, _, height, width = images.shape
+            own = split.classes[done : done + count, :height, :width]
+            classes = torch.tensor(own, device=images.device)
         done += len(images)
         if protocol == "paper" and labels is not None and not is_large(split, model):
             scored = _without_overlaps(model, images, found, labels)
@@ -129,7 +132,9 @@ def segment_batches(
     """A batch that does not fit on the GPU is halved. Larger images are tiled, one at a time."""
     if is_large(split, model):
         for row in range(len(split)):
-            yield split.batch(slice(row, row + 1)), segment_field(model, split.images[row])
+            scene = split.take(slice(row, row + 1))
+            scene = unpadded(scene, _EXAMPLE_TILES * max(model.image_shape[1:]))
+            yield scene.batch(slice(1)), segment_field(model, scene.images[0])
         return
     reuse_freed_memory()
     device = device_of(model)

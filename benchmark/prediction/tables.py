@@ -63,8 +63,10 @@ def _coco_region(region: Region | None, size: tuple[int, int]) -> dict[str, Any]
     columns, rows = np.nonzero(framed[:, 1:] != framed[:, :-1])
     edges = (left + columns) * size[0] + top + rows
     # A run that goes on in the next column has no edge there.
-    twice = np.flatnonzero(edges[1:] == edges[:-1])
-    counts = np.diff(np.delete(edges, [twice, twice + 1]), prepend=0, append=size[0] * size[1])
+    if len(twice := np.flatnonzero(edges[1:] == edges[:-1])):
+        edges = np.delete(edges, [twice, twice + 1])
+    edges = np.concatenate([[0], edges, [size[0] * size[1]]])
+    counts = edges[1:] - edges[:-1]
     runs: Any = {"size": list(size), "counts": (counts if counts[-1] else counts[:-1]).tolist()}
     encoded: Any = coco_mask.frPyObjects(runs, *size)
     return {

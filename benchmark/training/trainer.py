@@ -15,6 +15,7 @@ from benchmark.configuration.compose import NO_RECIPE
 from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
 from benchmark.runs.folder import RunFolder
+from benchmark.runs.results import RESULT_FILE
 from benchmark.specs import TrainingSpec
 from benchmark.survey import DESCRIPTIONS
 from benchmark.text import duration
@@ -56,7 +57,7 @@ class Trainer:
     def started(self) -> Iterator[bool]:
         """Holds the folder. Yields False if its run is finished, and else takes the first step."""
         spec, folder = self.spec, self.folder
-        if is_first_rank():
+        if is_first_rank() and not (folder.path / RESULT_FILE).exists():
             announce(spec, self.device)
         self._build_model()
         if folder.is_kept:

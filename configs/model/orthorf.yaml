@@ -11,6 +11,7 @@ recipes:
       datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes]
       like: orthorf/emergent
     - scenes: [kinds]
+      datasets: [generated_tetrominoes, tetrominoes]
       model:
         width: 32
         spare_components: 0
@@ -31,6 +32,9 @@ recipes:
         levelling: ground
         restarts: 2
         judged_at: [1500]
+    - datasets: [generated_tetrominoes, tetrominoes]  # their kinds repeat
+      model: {collage_matching: true, collage_fade: null, split_pieces: true}
+      train: {restarts: 0}
     - scenes: [layers]
       datasets: [sem, sem_noisy]
       model:

@@ -10,6 +10,7 @@ recipes:
       datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes, sem, sem_noisy]
       like: rf/emergent
     - scenes: [kinds]
+      datasets: [generated_tetrominoes, tetrominoes]
       model:
         components: null
         spare_components: 0
@@ -27,6 +28,9 @@ recipes:
         levelling: ground
         restarts: 2
         judged_at: [1500]
+    - datasets: [generated_tetrominoes, tetrominoes]  # their kinds repeat
+      model: {collage_matching: true, collage_fade: null, split_pieces: true}
+      train: {restarts: 0}
 
   emergent:
     - *any_data

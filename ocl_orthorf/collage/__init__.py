@@ -24,7 +24,7 @@ class Collage(nn.Module):
         self.register_buffer("slack", torch.stack(slack, -1), persistent=False)
 
     @classmethod
-    def of(cls, images: np.ndarray, count: int) -> "Collage | str":
+    def of(cls, images: np.ndarray, count: int, by_kind: bool = True) -> "Collage | str":
         """From images [N, C, H, W] on black, with `count` objects. Or else, why there is none."""
         from ocl_orthorf.collage.cutouts import lone_objects, room_for_scenes
         from ocl_orthorf.collage.kinds import sort_into_kinds
@@ -35,6 +35,8 @@ class Collage(nn.Module):
         if len(scenes) < _FEWEST_SCENES:
             return f"only {len(scenes)} images show {count} objects apart"
         objects = np.stack(scenes)
+        if not by_kind:
+            return cls(objects.swapaxes(0, 1).copy())
         kinds, fit = sort_into_kinds(objects)
         if fit < _LEAST_FIT:
             return f"the images do not hold one object of each of {count} kinds"

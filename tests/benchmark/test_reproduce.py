@@ -43,3 +43,9 @@ def test_shapes_is_scored_with_and_without_splitting(scorings):
         (each.readout_options.get("split_pieces"), each.readout_options.get("views"))
         for each in scorings("shapes")
     } == {(True, 8), (None, None)}
+
+
+def test_a_finished_table_is_not_scored_again(scorings, monkeypatch):
+    first = scorings("sem")
+    monkeypatch.setattr(pipeline, "evaluate", lambda *_: pytest.fail("It scored again"))
+    assert scorings("sem") == first

@@ -9,6 +9,7 @@ from benchmark.datasets import create_dataset
 from benchmark.metrics import score
 from ocl_orthorf import UserError, create_model
 from ocl_orthorf.collage import Collage
+from ocl_orthorf.guides import Guide, Guides
 from ocl_orthorf.readout.colours import by_colour
 from ocl_orthorf.tones import Tones, are_layers
 
@@ -98,3 +99,20 @@ def test_colour_mends_a_misplaced_edge_and_leaves_white_objects_alone():
 def test_importing_the_model_does_not_load_the_compiler():
     code = "import sys, ocl_orthorf.orthorf; sys.exit('torch._dynamo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_matched_collages_take_twins_on_any_axes_but_not_on_one():
+    twins = np.zeros((60, 1, 8, 8), "f4")
+    twins[:, :, :2, :2], twins[:, :, 5:7, 5:7] = 1, 0.6
+    guide = Guide(Guides(collage_weight=1, collage_matching=True), 2)
+    assert guide.prepare(twins) is None
+    torch.manual_seed(0)
+    lesson = guide.lesson(torch.from_numpy(twins[:8]))
+
+    def loss(heights):
+        return guide.losses(20 * heights[..., None], lesson)["collage"]
+
+    mixed = torch.cat([lesson.shares[:, :2], lesson.shares[:, 2:].flip(0)], 1)
+    torch.testing.assert_close(loss(mixed), loss(lesson.shares))
+    merged = torch.stack([lesson.shares.sum(0), torch.zeros(4, 8, 8)])
+    assert loss(lesson.shares) < 0.2 < 5 < loss(merged)

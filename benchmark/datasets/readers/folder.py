@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmark.datasets.base import SPLITS, Split
 from benchmark.datasets.readers.labels import is_binary, label_maps, mark_ignored, split_pieces
-from benchmark.datasets.readers.reader import Reader, Size, existing_path, plan_splits
+from benchmark.datasets.readers.reader import Reader, Share, Size, existing_path, plan_splits
 from benchmark.images import format_1
 from benchmark.images.masks import read_mask, read_object_masks
 from benchmark.images.pairing import Pair, find_pairs
@@ -111,22 +111,19 @@ class Folder(Reader):
             )
             others = [pair for pair in self._all if not pair.masks]
             return {"train": self._all, "val": others[::10] or labelled, "test": labelled}
-        splits: dict[str, list[Pair]] = {}
-        for name, share in plan_splits(self._pairs, self.path).items():
-            everything = self._pairs[share.source]
-            pairs = [pair for pair in everything if pair.masks or share.source == "train"]
-            pairs = pairs or everything
-            rows = share.rows(len(pairs), self.path, [pair.position for pair in pairs])
-            own = pairs[rows.start : rows.stop]
-            if name == "train":
-                splits[name] = own + [each for each in everything if not each.masks] * (
-                    pairs != everything
-                )
-            else:
-                splits[name] = [pair for pair in own if pair.masks] or own
         if 0 < len(labelled) < len(self._all):
             self._notes.append(f"{len(labelled)} of {len(self._all)} images have masks.")
-        return splits
+        shares = plan_splits(self._pairs, self.path)
+        return {name: self._split_of(name, share) for name, share in shares.items()}
+
+    def _split_of(self, name: str, share: Share) -> list[Pair]:
+        everything = self._pairs[share.source]
+        divided = everything if share.source == "train" else _labelled_or_all(everything)
+        rows = share.rows(len(divided), self.path, [pair.position for pair in divided])
+        own = divided[rows.start : rows.stop]
+        if name != "train":
+            return _labelled_or_all(own)
+        return own if divided == everything else own + [p for p in everything if not p.masks]
 
     def _describe_reading(self) -> str:
         how, pieces = self._how, " Each piece of a mask is an object." * self._pieces
@@ -151,11 +148,7 @@ class Folder(Reader):
         return len(pairs), scenes if self.size else _of_one_size(scenes, pairs)
 
     def _labels(self, pair: Pair) -> np.ndarray:
-        if len(pair.masks) > 1:
-            return read_object_masks(pair.masks)
-        read = format_1.read_mask if self._how.reading == 1 else read_mask
-        labels = label_maps(read(pair.masks[0])[None], pair.masks[0])[0]
-        return mark_ignored(labels, self.ignore_label, pair.masks[0])
+        return read_labels(pair.masks, self.ignore_label, self._how.reading)
 
     def _read(self, pair: Pair, channels: int) -> Split:
         image, labels = read_image(pair.image, self._how), None
@@ -169,8 +162,20 @@ class Folder(Reader):
         return self.scene(image, labels, channels, pair.image)
 
 
+def read_labels(files: tuple[Path, ...], ignore_label: int | None, reading: int = 2) -> np.ndarray:
+    """[H, W], from one label map or from a file for each object."""
+    if len(files) > 1:
+        return read_object_masks(files)
+    read = format_1.read_mask if reading == 1 else read_mask
+    return mark_ignored(label_maps(read(files[0])[None], files[0])[0], ignore_label, files[0])
+
+
 def _spread(pairs: list[Pair], most: int) -> list[Pair]:
     return pairs[:: -(-len(pairs) // most)]
+
+
+def _labelled_or_all(pairs: list[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if pair.masks] or pairs
 
 
 def _of_one_size(scenes: Iterator[Split], pairs: list[Pair]) -> Iterator[Split]:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 
 from benchmark.datasets.base import Split
+from ocl_orthorf.regions import Box, region_of
 
 PATCHES = {"train": 8000, "val": 256}
 _MOST_VALUES = 2**28
@@ -30,6 +32,23 @@ def random_patches(
             ]
             arrays = scene.arrays().items()
             yield Split(**{key: np.stack([a[0][..., *box] for box in boxes]) for key, a in arrays})
+
+
+def side_by_side(image: tuple[int, ...], tile: tuple[int, ...]) -> list[Box]:
+    """The whole tiles (h, w) that fit into an image (H, W), row by row."""
+    spans = (
+        [slice(start, start + side) for start in range(0, room - side + 1, side)]
+        for room, side in zip(image, tile, strict=True)
+    )
+    return [*product(next(spans), next(spans))]
+
+
+def unpadded(scene: Split, least: int) -> Split:
+    """Without the rows and columns at its end that are not scored, down to a side of `least`."""
+    if scene.labels is None or (scored := region_of(scene.labels[0] >= 0)) is None:
+        return scene
+    height, width = (max(least, span.stop) for span in scored.box)
+    return Split(**{name: each[..., :height, :width] for name, each in scene.arrays().items()})
 
 
 def padded(scene: Split, size: tuple[int, ...]) -> Split:

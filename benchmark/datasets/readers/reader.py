@@ -17,7 +17,7 @@ import torch
 from benchmark.datasets.base import SPLITS, Split
 from benchmark.datasets.cache import CachedDataset
 from benchmark.datasets.readers.labels import renumber
-from benchmark.datasets.readers.patches import padded, random_patches
+from benchmark.datasets.readers.patches import padded, random_patches, side_by_side
 from benchmark.images.files import check_size
 from benchmark.images.sizes import FIT_MODES, fit_image, fit_labels, scaled_size
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
@@ -178,13 +178,11 @@ class Reader(CachedDataset):
         """Of some images of the split, or of their tiles."""
         if (labels := self.split(name).labels) is None:
             return np.zeros(0, int)
-        height, width = self.image_shape[1:]
-        tops, lefts = (
-            range(0, a - b + 1, b) for a, b in zip(labels.shape[1:], (height, width), strict=True)
-        )
-        step = len(labels) * len(tops) * len(lefts) // _COUNTED_IMAGES + 1
-        corners = islice(product(range(len(labels)), tops, lefts), 0, None, step)
-        tiles = (np.asarray(labels[row, y : y + height, x : x + width]) for row, y, x in corners)
+        boxes = side_by_side(labels.shape[1:], self.image_shape[1:])
+        step = len(labels) * len(boxes) // _COUNTED_IMAGES + 1
+        places = islice(product(range(len(labels)), boxes), 0, None, step)
+        tiles = (np.asarray(labels[row, *box]) for row, box in places)
+        tiles = (tile for tile in tiles if self.fit != "tile" or tile.max() >= 0)
         return np.array([len(np.unique(tile[tile > 0])) for tile in tiles])
 
     def fitting(self, size: tuple[int, ...]) -> tuple[tuple[int, int], str]:

@@ -6,7 +6,8 @@ from benchmark.configuration import compose_sweep
 from benchmark.datasets import create_dataset
 from benchmark.datasets.base import SPLITS
 from benchmark.datasets.building import build_dataset
-from ocl_orthorf import UserError
+from benchmark.evaluation.splits import evaluate, segment_split
+from ocl_orthorf import UserError, create_model
 
 LABELS = np.kron([[0, 1], [2, 0]], np.ones((4, 6))).astype(np.uint8)
 
@@ -234,3 +235,15 @@ def test_large_fields_of_small_objects_are_tiled_and_large_objects_shrunk(tmp_pa
     shrunk = create_dataset("folder", path=tmp_path / "fine", size=16, fit="resize")
     assert "dataset.fit=tile keeps it" in " ".join(shrunk.notes)
     assert create_dataset("folder", path=tmp_path / "coarse", size=16).chosen["fit"] == "resize"
+
+
+def test_a_small_field_beside_a_large_one_is_scored_at_its_own_size(tmp_path):
+    for name, side in [("train/a", 40), ("train/b", 40), ("test/a", 48), ("test/b", 120)]:
+        labels = np.zeros((side, side), np.uint8)
+        labels[3:9, 3:9], labels[-9:-3, -9:-3] = 1, 2
+        save(tmp_path / f"{name}.png", labels * 100)
+        save(tmp_path / f"{name}_mask.png", labels)
+    test = create_dataset("folder", path=tmp_path, size=16, fit="tile").split("test")
+    model = create_model("components", (1, 16, 16), 2)
+    assert [each.images.shape[2] for each in segment_split(model, test)] == [48, 120]
+    assert evaluate(model, test).metrics["miou"] == 1
