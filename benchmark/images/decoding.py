@@ -79,12 +79,14 @@ def _picture(path: Path | str) -> tuple[Stored, Any]:
         return stored, image.getexif().get(ExifTags.Base.Orientation)
 
 
-def _tiff(path: Path | str, pages_are_channels: bool) -> tuple[Stored, Any]:
+def _tiff(path: Path | str, pages_are_channels: bool, **formats: Any) -> tuple[Stored, Any]:
     import tifffile
 
-    with tifffile.TiffFile(path) as tiff:
+    with tifffile.TiffFile(path, **formats) as tiff:
         # Microscopes add previews, before the picture or after it.
         series = max(tiff.series, key=lambda each: each.keyframe.size)
+        if series.is_multifile and not formats:  # Its metadata draws in the files beside it.
+            return _tiff(path, pages_are_channels, is_ome=False, is_mmstack=False, is_ndtiff=False)
         page: Any = series.keyframe
         height, width = page.imagelength, page.imagewidth
         check_size(path, height, width)
@@ -116,7 +118,8 @@ def _tiff(path: Path | str, pages_are_channels: bool) -> tuple[Stored, Any]:
         elif kind == "SEPARATED" and len(values) == 4 and values.dtype == np.uint8:
             inks = Image.merge("CMYK", [Image.fromarray(each) for each in values])
             values = np.asarray(inks.convert("RGB")).transpose(2, 0, 1)
-        has_alpha = len(values) in (2, 4) and tuple(page.extrasamples) in [(1,), (2,)]
+        is_padded = len(page.extrasamples) == 1 and values[-1].min() == white
+        has_alpha = len(values) in (2, 4) and (is_padded or [*page.extrasamples] in [[1], [2]])
         lossy = getattr(page.compression, "name", None) in _LOSSY_TIFF
         stored = Stored(values, white, palette, "maybe" if has_alpha else "no", lossy)
         return stored, page.tags.valueof("Orientation")

@@ -120,3 +120,28 @@ def test_a_smoothed_or_lossy_mask_is_refused(tmp_path, mode):
     for name in ("smooth.png", "lossy.webp"):
         with pytest.raises(UserError, match="anti-aliased, resized or saved lossily"):
             read_mask(tmp_path / name)
+
+
+def test_a_full_extra_sample_of_no_stated_kind_is_padding(tmp_path):
+    padded = np.dstack([*PLANES[:3], np.full_like(PLANES[0], 255)])
+    tifffile.imwrite(tmp_path / "a.tif", padded, photometric="rgb", extrasamples=[0])
+    assert np.allclose(read_image(tmp_path / "a.tif") * 255, PLANES[:3])
+
+
+def test_each_file_of_an_ome_series_is_an_image_of_its_own(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="{z}.ome.tif">urn:uuid:{z}</UUID></TiffData>'
+        for z in range(2)
+    )
+    for z in range(2):
+        description = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{z}"><Image ID="Image:0">'
+            '<Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="16" SizeY="12" SizeZ="2" '
+            f'SizeC="1" SizeT="1"><Channel/>{planes}</Pixels></Image></OME>'
+        )
+        path = tmp_path / f"{z}.ome.tif"
+        tifffile.imwrite(path, PLANES[z], description=description, metadata=None)
+    assert tifffile.imread(tmp_path / "0.ome.tif").shape == (2, 12, 16)
+    for z in range(2):
+        assert np.allclose(read_image(tmp_path / f"{z}.ome.tif") * 255, PLANES[z])

@@ -127,3 +127,14 @@ def test_the_defaults_of_version_1_stay():
     defaults = option_defaults(model)
     shared = defaults.keys() & stored["model"].keys() - set_by_the_run
     assert model.version != 1 or all(defaults[key] == stored["model"][key] for key in shared)
+
+
+def test_a_run_on_a_users_files_still_reads_them_as_it_did(capsys):
+    folder = only_run(shutil.copytree(STORED / "own_files/results", Path("results")))
+    stored, moved = read_result(folder / "result.json"), {"path": str(STORED / "own_files/images")}
+    evaluate.main(folder, dataset=moved, out=Path("same"))
+    evaluate.main(folder, dataset=moved | {"reading": 2}, out=Path("new"))
+    same, new = (read_result(Path(name, "result.json")) for name in ("same", "new"))
+    assert same.dataset_fingerprint == stored.dataset_fingerprint != new.dataset_fingerprint
+    assert same.metrics["mse"] == pytest.approx(stored.metrics["mse"], rel=1e-3)
+    assert new.metrics["mse"] > 10 * stored.metrics["mse"]
