@@ -15,13 +15,13 @@ def seeded():
 
 @pytest.mark.parametrize("size", [(7, 10), (2, 3)])
 def test_conv_decoder_equals_convolving_the_broadcast_slots(size):
-    decoder, slots = ConvDecoder((3, *size), 6, 5), torch.randn(4, 6)
+    decoder, slots = ConvDecoder((3, *size), 6, 5, 5), torch.randn(4, 6)
     broadcast = (slots[:, None] + decoder.position()).mT.unflatten(2, size)
     torch.testing.assert_close(decoder(slots), decoder.rest(decoder.first(broadcast)))
 
 
 def test_mlp_decoder_equals_mapping_the_broadcast_slots():
-    decoder, slots = MlpDecoder((3, 4, 5), 6, 7), torch.randn(2, 6)
+    decoder, slots = MlpDecoder((3, 4, 5), 6, 7, 5), torch.randn(2, 6)
     expected = decoder.rest(decoder.first(slots[:, None] + decoder.position))
     torch.testing.assert_close(decoder(slots), expected.mT.unflatten(2, (4, 5)))
 

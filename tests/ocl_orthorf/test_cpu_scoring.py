@@ -23,8 +23,10 @@ def test_they_give_the_plain_layers_output(shape, options, step):
     model = create_model("orthorf", shape, width=4, **options).double()
     images = torch.rand(5, *shape).double() * (torch.rand(5, *shape) > 0.5)
     model.set_progress(torch.tensor(step))
-    model(images)
     with torch.no_grad():
+        for layer in model.autoencoder.layers:
+            layer.norm.shift.uniform_(-0.1, 0.5)
+        model.autoencoder.layers[-1].norm.shift.fill_(0.5)
         found = model.eval().activations(images)
         with without_kernels():
             expected = model.activations(images)

@@ -245,5 +245,5 @@ def test_a_small_field_beside_a_large_one_is_scored_at_its_own_size(tmp_path):
         save(tmp_path / f"{name}_mask.png", labels)
     test = create_dataset("folder", path=tmp_path, size=16, fit="tile").split("test")
     model = create_model("components", (1, 16, 16), 2)
-    assert [each.images.shape[2] for each in segment_split(model, test)] == [48, 120]
+    assert sorted(each.images.shape[2] for each in segment_split(model, test)) == [48, 120]
     assert evaluate(model, test).metrics["miou"] == 1
