@@ -4,7 +4,14 @@ recipes:
     - train: {steps: 10000, batch_size: 64, warmup_steps: 1000, clip_norm: 1.0}
     - datasets: [generated_tetrominoes, tetrominoes]
       model: {patch: 2, kernel: 3, decoder_width: 48}
-      train: {steps: 20000, batch_size: 16, optimiser: muon, learning_rate: 2.5e-3, warmup_steps: 100}
+      train:
+        steps: 20000
+        batch_size: 16
+        optimiser: muon
+        learning_rate: 2.5e-3
+        warmup_steps: 100
+        restarts: 3  # slots often keep to regions, and never find the pieces
+        judged_at: [9000]
     - backbone: true
       model: {soft_masks: true}
 
