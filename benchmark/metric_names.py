@@ -22,6 +22,10 @@ METRICS = {
     "mbo_class": Metric("Class mBO", True),
 }
 
+BARE = {f"{name}_bare": name for name in ("ari_fg", "mbo")}
+"""Scores of a model's own read-out without the shared extras, and the metric that each is."""
+BARE_METRICS = {key: Metric(f"{METRICS[name].title}, bare", True) for key, name in BARE.items()}
+
 AMODAL_METRICS = ("mbo_amodal", "miou_amodal", "overlap_recall", "mask_count")
 
 
@@ -55,6 +59,6 @@ STUDY_METRICS = {
     "shift_contrast": Metric("mBO, contrast", True),
     "shift_objects": Metric("mBO, counts", True),
 }
-COLUMNS = METRICS | STUDY_METRICS
+COLUMNS = METRICS | BARE_METRICS | STUDY_METRICS
 
 PROTOCOLS = ("fair", "paper")

@@ -17,8 +17,17 @@ from benchmark.figures.masks import save_examples, save_figure, save_masks_figur
 from benchmark.figures.shifts import shifts_figure
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.identity import scoring_digest
+from benchmark.runs.per_image import write_scores
 from benchmark.runs.report import MASKS_FILE, SHIFTS_FILE
-from benchmark.runs.results import RESULT_FILE, STUDIES, Outcome, Result, read_result, write_result
+from benchmark.runs.results import (
+    EXAMPLES_FILE,
+    RESULT_FILE,
+    STUDIES,
+    Outcome,
+    Result,
+    read_result,
+    write_result,
+)
 from benchmark.specs import ScoringSpec, TrainingSpec
 from benchmark.training.loop import train_together
 from benchmark.training.ranks import is_first_rank, on_any_rank
@@ -102,17 +111,19 @@ def score(
         out.mkdir(parents=True, exist_ok=True)  # Fails before the work is done, not after.
     studied = _earlier_studies(out) | {each: _study(each, run, spec, model) for each in studies}
     started = time.perf_counter()
-    evaluation = evaluate(model, scenes, spec.protocol)
+    evaluation = evaluate(model, scenes, spec.protocol, bare=True)
     result = run.planned(spec).model_copy(update=studied)
     result.timing = {**run.checkpoint.timing, "eval_seconds": time.perf_counter() - started}
     result.readout, result.test_images = model.readout, evaluation.images
     result.metrics, result.undefined = evaluation.metrics, evaluation.undefined
+    result.protocols_agree = evaluation.protocols_agree
     result.objects_found, result.diagnosis, faults = evaluation.diagnosis
     warming_up = run.checkpoint.finished and 0 < run.checkpoint.step < model.steps_to_warm_up()
     result.flags = faults + ["warming_up"] * warming_up + result.flags
     if out is not None:
         save_masks_figure(evaluation.examples, out / MASKS_FILE)
-        save_examples(evaluation.examples, out / "examples.npz")
+        save_examples(evaluation.examples, out / EXAMPLES_FILE)
+        write_scores(out, evaluation.per_image)
         if result.shifts:
             save_figure(shifts_figure({result.model: result.shifts}), out / SHIFTS_FILE)
         # Last, because a result file is what marks the scoring as done.

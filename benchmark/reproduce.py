@@ -10,6 +10,7 @@ from benchmark import evaluate
 from benchmark.cli import run_command
 from benchmark.configuration import Config, compose_section, compose_sweep
 from benchmark.leaderboard import __main__ as leaderboard
+from benchmark.runs.publishing import publish, run_folder
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 
 
@@ -56,6 +57,7 @@ def main(
     mnist: Path | None = None,
     results_dir: Path = Path("results"),
     device: str = "auto",
+    out: Path | None = None,
 ) -> None:
     """Trains what a table of the paper needs, and prints our scores beside the published ones.
 
@@ -64,6 +66,7 @@ def main(
     models=A,B  only these of the table's models
     recipe=R    emergent, which like the paper has no guides; or fast, paper
     mnist=DIR   a folder with MNIST, which is downloaded otherwise
+    out=DIR     also write the results there, to be shared
     """
     check_choice("table", table, TABLES)
     check_at_least(1, seeds=seeds)
@@ -88,7 +91,9 @@ def main(
     outcomes = run_sweep(configs)
     for config, outcome in zip(configs, outcomes, strict=True):
         if outcome.folder is not None:
-            _score_further(plan, config, _run_folder(outcome.folder), device)
+            _score_further(plan, config, run := run_folder(outcome.folder), device)
+            if out is not None:
+                publish(run, out)
     if not plan.analysis:
         leaderboard.main(
             results_dir=results_dir,
@@ -97,13 +102,10 @@ def main(
             protocol=["paper"],
             source=["yours", "paper"],
             sort="name",
+            part="tables",
         )
     if failed := sum(outcome.error is not None for outcome in outcomes):
         raise UserError(f"{failed} of {len(outcomes)} runs failed, and are missing from the table")
-
-
-def _run_folder(scoring: Path) -> Path:
-    return scoring.parents[1] if scoring.parent.name == "evaluations" else scoring
 
 
 def _score_further(plan: Table, config: Config, run: Path, device: str) -> None:

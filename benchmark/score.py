@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.cli import run_command
 from benchmark.metric_names import PROTOCOLS
+from benchmark.runs.per_image import write_scores
 from benchmark.runs.report import print_result
 from benchmark.runs.results import RESULT_FILE, Result, write_result
 from ocl_orthorf.errors import UserError, check_choice
@@ -78,6 +79,7 @@ def main(
         path = results_dir / _folder_name(result) / RESULT_FILE
         if path.exists() and not overwrite:
             raise UserError(f"{path} exists. Give another name= or seed=, or add overwrite=true")
+        write_scores(path.parent, scores.per_image)
         write_result(path, result)
         print(f"Added to the leaderboard: {path}")
 

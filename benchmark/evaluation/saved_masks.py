@@ -21,7 +21,7 @@ from benchmark.datasets.readers.labels import (
 )
 from benchmark.datasets.readers.stacks import Stack
 from benchmark.evaluation.diagnosis import Diagnosis, Examination
-from benchmark.evaluation.splits import average
+from benchmark.evaluation.splits import average, per_image
 from benchmark.images.files import check_size
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.errors import UserError
@@ -90,6 +90,7 @@ class Scores(NamedTuple):
     diagnosis: Diagnosis
     truth_fingerprint: str
     images: int
+    per_image: dict[str, np.ndarray]
 
 
 def paired_chunks(
@@ -133,7 +134,8 @@ def score_saved(pairs: Iterable[tuple[Masks, Masks]], scenes: Split | None = Non
             examination.add(Segmentation(own), images)
     fingerprint = hashlib.sha256(label_hash.digest() + amodal_hash.digest()).hexdigest()[:16]
     assert examination is not None
-    return Scores(*average(scores, done), examination.diagnosis(), fingerprint, done)
+    diagnosis = examination.diagnosis()
+    return Scores(*average(scores, done), diagnosis, fingerprint, done, per_image(scores))
 
 
 def _most_objects(labels: Tensor) -> int:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,7 +13,7 @@ from benchmark.datasets import Batch, Split
 from benchmark.datasets.readers.patches import unpadded
 from benchmark.evaluation.diagnosis import Diagnosis, Examination
 from benchmark.evaluation.fields import corner_of, patches_of, segment_field
-from benchmark.metric_names import AMODAL_METRICS, METRICS, PROTOCOLS
+from benchmark.metric_names import AMODAL_METRICS, BARE, METRICS, PROTOCOLS
 from benchmark.metrics.scores import all_scores
 from ocl_orthorf.arrays import joined
 from ocl_orthorf.clustering import kmeans
@@ -23,7 +24,7 @@ from ocl_orthorf.levelling import level
 from ocl_orthorf.readout.model import ReadoutModel
 from ocl_orthorf.readout.stage import read_out
 
-EXAMPLE_COUNT = 12
+_FEWEST_EXAMPLES, _MOST_EXAMPLES, _EXAMPLE_PIXELS = 12, 64, 2**16
 _EXAMPLE_TILES = 2
 
 
@@ -52,6 +53,8 @@ class Evaluation:
     undefined: for each metric, the number of images that its mean leaves out.
     diagnosis: what the masks and images alone tell.
     examples: the first scenes, on the CPU, with the very segmentation that was scored.
+    per_image: [N] for each metric that was measured, NaN where it is undefined.
+    protocols_agree: no pixel is ignored, or the masks do not come from clustering.
     """
 
     metrics: dict[str, float | None]
@@ -59,19 +62,39 @@ class Evaluation:
     images: int
     diagnosis: Diagnosis
     examples: Scenes
+    per_image: dict[str, np.ndarray]
+    protocols_agree: bool
 
 
 def evaluate(
-    model: ObjectCentricModel, split: Split, protocol: str = "fair", limit: int | None = None
+    model: ObjectCentricModel,
+    split: Split,
+    protocol: str = "fair",
+    limit: int | None = None,
+    bare: bool = False,
 ) -> Evaluation:
-    """Scores the whole split, or its first `limit` images, on the model's device."""
+    """Scores the whole split, or its first `limit` images, on the model's device.
+
+    bare: where the read-out has extras, the `BARE` scores too, unless the images need tiles.
+    """
     scores: dict[str, list[Tensor]] = defaultdict(list)
     examination, first = Examination(model.num_objects), []
     images, size = 0, model.image_shape[1:]
-    tiled = is_large(split, model)
+    tiled, protocols_agree = is_large(split, model), True
+    kept = min(
+        max(_EXAMPLE_PIXELS // math.prod(split.images.shape[2:]), _FEWEST_EXAMPLES), _MOST_EXAMPLES
+    )
+    without_extras = None
+    if bare and not tiled and isinstance(model, ReadoutModel) and model.reading.has_extras:
+        model, without_extras = model.and_bare()
     for scenes in segment_split(model, split, protocol, limit):
-        for name, values in _scores(scenes, has_masks(model)).items():
+        measured = _scores(scenes, has_masks(model))
+        if without_extras is not None and scenes.labels is not None:
+            measured |= _bare_scores(without_extras, scenes, protocol)
+        for name, values in measured.items():
             scores[name].append(values)
+        if not tiled and scenes.labels is not None and _clusters(model, scenes.segmentation):
+            protocols_agree &= bool((scenes.labels >= 0).all())
         if has_masks(model):
             found = replace(scenes.segmentation, labels=scenes.fair_labels)
             if tiled:
@@ -79,14 +102,29 @@ def evaluate(
                 examination.add(Segmentation(next(patches)), next(patches))
             else:
                 examination.add(found, scenes.images)
-        if images < EXAMPLE_COUNT:
+        if images < kept:
             first.append(corner_of(scenes, _EXAMPLE_TILES * max(size)) if tiled else scenes)
         images += len(scenes.images)
 
     if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
         raise UserError("The model's reconstruction holds NaN or infinity")
-    examples = joined(first, torch.device("cpu"), EXAMPLE_COUNT)
-    return Evaluation(*average(scores, images), images, examination.diagnosis(), examples)
+    examples = joined(first, torch.device("cpu"), kept)
+    diagnosis, each = examination.diagnosis(), per_image(scores)
+    return Evaluation(*average(scores, images), images, diagnosis, examples, each, protocols_agree)
+
+
+def _bare_scores(bare: ReadoutModel, scenes: Scenes, protocol: str) -> dict[str, Tensor]:
+    found = scored = bare.segment(scenes.images)
+    if protocol == "paper" and scenes.labels is not None:
+        scored = _without_overlaps(bare, scenes.images, found, scenes.labels)
+    scores = _scores(
+        Scenes(scenes.images, scenes.labels, scenes.amodal, scored, found.labels), True
+    )
+    return {key: scores[name] for key, name in BARE.items() if name in scores}
+
+
+def per_image(scores: Mapping[str, list[Tensor]]) -> dict[str, np.ndarray]:
+    return {name: torch.cat(parts).cpu().numpy() for name, parts in scores.items()}
 
 
 def average(
@@ -165,19 +203,25 @@ def device_of(model: ObjectCentricModel) -> torch.device:
     return next(model.buffers()).device
 
 
+def _clusters(model: ObjectCentricModel, found: Segmentation) -> bool:
+    reclusters = isinstance(model, ReadoutModel) and model.reading.reclusters
+    return reclusters or (found.clusters is not None and found.features is not None)
+
+
 def _without_overlaps(
     model: ObjectCentricModel, images: Tensor, found: Segmentation, labels: Tensor
 ) -> Segmentation:
     """The published protocol: k-means once more, on the pixels that the truth does not ignore."""
     keep = labels >= 0
     changed = ~keep.flatten(1).all(1)
-    if not changed.any():
+    if not (changed.any() and _clusters(model, found)):
         return found
     clustered = found.labels.to(torch.int64, copy=True)
     if found.clusters is not None and found.features is not None:
         points, kept = found.features.flatten(2).mT[changed], keep[changed]
         clustered[changed] = kmeans(points, found.clusters, kept.flatten(1)).view_as(kept)
-    elif isinstance(model, ReadoutModel) and model.reading.reclusters:
+    else:
+        assert isinstance(model, ReadoutModel)
         images, kept = (each[changed].to(device_of(model)) for each in (images, keep))
         images, was_training = level(images, model._levelling).images, model.training
         with torch.no_grad(), true_float32():
@@ -187,8 +231,6 @@ def _without_overlaps(
         clustered[changed] = again.labels.masked_fill(~kept, again.amodal.shape[1] + 1).to(
             keep.device
         )
-    else:
-        return found
     return replace(found, labels=clustered)
 
 

@@ -11,6 +11,7 @@ PLOT_STYLE: Any = {
     "axes.edgecolor": FAINT_INK,
     "axes.titlesize": 10,
 }
+MOST_SHAPES = 8
 BACKGROUND = (22, 24, 33)
 IGNORED = (236, 238, 243)
 # The first hues follow Okabe and Ito's, which colour-blind readers tell apart.
@@ -95,3 +96,24 @@ def match_colours(masks: np.ndarray, known: np.ndarray, known_ids: np.ndarray) -
     spare = np.setdiff1d(np.arange(len(masks)), rows[touching])
     ids[spare] = known_ids.max(initial=0) + 1 + np.arange(len(spare))
     return ids
+
+
+def completed_shapes(
+    picture: np.ndarray, masks: np.ndarray, colour_ids: np.ndarray, true_masks: np.ndarray | None
+) -> list[np.ndarray]:
+    """One picture for each non-empty mask [M, H, W], in the order of the objects they match."""
+    ids, known = segment_masks(colour_ids)
+    ids, known = ids[ids > 0], known[ids > 0]
+    if true_masks is not None:
+        true_masks = true_masks[true_masks.any((1, 2))]
+        ids, known = match_colours(true_masks, known, ids), true_masks
+    masks = masks[masks.any((1, 2))]
+    ids = match_colours(masks, known, ids)
+    backdrop = np.array(BACKGROUND) + 0.13 * picture.mean(2, keepdims=True)
+    shared = (masks.sum(0) > 1)[..., None]
+    tiles = []
+    for index in ids.argsort()[:MOST_SHAPES]:
+        colour = paint(ids[index]).astype(float)
+        fill = np.where(shared, 0.45 * colour + 0.55 * 255, colour)
+        tiles.append(np.where(masks[index, ..., None], fill, backdrop).astype(np.uint8))
+    return tiles

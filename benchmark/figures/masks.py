@@ -8,22 +8,22 @@ from torch import Tensor
 
 from benchmark.evaluation.splits import Scenes
 from benchmark.figures.colours import (
-    BACKGROUND,
     FAINT_INK,
     INK,
-    match_colours,
+    MOST_SHAPES,
+    completed_shapes,
     paint,
     paint_image,
     prediction_colours,
-    segment_masks,
     truth_colours,
 )
+from ocl_orthorf.arrays import joined
 from ocl_orthorf.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_MASK_ROWS = 8
+_SCENES = 12
 # The layout, in pixels of the file.
 _TILE, _GAP, _GROUP_GAP, _MARGIN, _TITLES, _NOTE, _DPI = 128, 8, 24, 20, 220, 36, 144
 
@@ -32,21 +32,28 @@ Rows = dict[str, list[np.ndarray]]
 
 
 def save_examples(examples: Scenes, path: Path | str) -> None:
-    """Writes uint8 `images` [N, C, H, W], `pred` [N, H, W] and, where known, `labels`."""
+    """Writes uint8 `images` [N, C, H, W], `pred` [N, H, W] and, where known, `labels`.
+
+    Completed shapes [N, M, H, W] are `pred_amodal`, and the true ones `amodal`.
+    """
     arrays: dict[str, Any] = {
         "format_version": 1,
         "images": (examples.images * 255).round().byte().numpy(),
         "pred": examples.segmentation.labels.numpy(),
     }
-    if examples.labels is not None:
-        arrays["labels"] = examples.labels.numpy()
+    known = {
+        "labels": examples.labels,
+        "amodal": examples.amodal,
+        "pred_amodal": examples.segmentation.amodal,
+    }
+    arrays |= {name: each.numpy() for name, each in known.items() if each is not None}
     with atomic_write(Path(path)) as scratch:
         np.savez_compressed(scratch, **arrays)
 
 
 def save_masks_figure(examples: Scenes, path: Path | str) -> None:
     """One scene to a column: input, reconstruction, truth, prediction, and each object's mask."""
-    notes = []
+    examples, notes = joined([examples], examples.images.device, _SCENES), []
     if examples.labels is not None:
         notes.append("Each prediction has the colour of the true object that it matches.")
         if (examples.labels < 0).any():
@@ -78,40 +85,19 @@ def figure_rows(examples: Scenes) -> list[Rows]:
         return [pixels, segments]
 
     known = predicted if examples.labels is None else list(map(truth_colours, labels))
-    columns = list(map(_completed_shapes, pixels["Input"], found.amodal.numpy(), known, amodal))
+    columns = list(map(completed_shapes, pixels["Input"], found.amodal.numpy(), known, amodal))
     empty = paint(np.zeros(found.labels.shape[1:]))
     shapes = {
         f"Completed shape {row + 1}": [
             tiles[row] if row < len(tiles) else empty for tiles in columns
         ]
-        for row in range(min(max(map(len, columns)), _MOST_MASK_ROWS))
+        for row in range(min(max(map(len, columns)), MOST_SHAPES))
     }
     return [pixels, segments, shapes] if shapes else [pixels, segments]
 
 
 def _each(batch: Tensor | None, examples: Scenes) -> list[Any]:
     return [None] * len(examples.images) if batch is None else list(batch.numpy())
-
-
-def _completed_shapes(
-    picture: np.ndarray, masks: np.ndarray, colour_ids: np.ndarray, true_masks: np.ndarray | None
-) -> list[np.ndarray]:
-    """One picture for each non-empty mask [M, H, W], in the order of the objects they match."""
-    ids, known = segment_masks(colour_ids)
-    ids, known = ids[ids > 0], known[ids > 0]
-    if true_masks is not None:
-        true_masks = true_masks[true_masks.any((1, 2))]
-        ids, known = match_colours(true_masks, known, ids), true_masks
-    masks = masks[masks.any((1, 2))]
-    ids = match_colours(masks, known, ids)
-    backdrop = np.array(BACKGROUND) + 0.13 * picture.mean(2, keepdims=True)
-    shared = (masks.sum(0) > 1)[..., None]
-    tiles = []
-    for index in ids.argsort()[:_MOST_MASK_ROWS]:
-        colour = paint(ids[index]).astype(float)
-        fill = np.where(shared, 0.45 * colour + 0.55 * 255, colour)
-        tiles.append(np.where(masks[index, ..., None], fill, backdrop).astype(np.uint8))
-    return tiles
 
 
 def _lay_out(groups: list[Rows], note: str) -> "Figure":

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark.leaderboard.labels import label_rows, label_tables
@@ -31,7 +31,7 @@ class Selection:
 
 def build_tables(runs: list[Run], selection: Selection) -> list[Table]:
     _check_names(runs, selection)
-    runs = [run for run in runs if _selected(run, selection)]
+    runs = [run for run in runs + _also_under_paper(runs, selection) if _selected(run, selection)]
     own_datasets = {run.result.dataset for run in runs if run.source == "yours"}
     datasets = selection.datasets or own_datasets or None
     tables = pool([run for run in runs if _among(run.result.dataset, datasets)])
@@ -50,6 +50,27 @@ def build_tables(runs: list[Run], selection: Selection) -> list[Table]:
     for table in tables:
         _rank(table, selection.sort)
     return sorted(tables, key=lambda each: (each.dataset, each.split, each.protocol, each.variant))
+
+
+def _also_under_paper(runs: list[Run], selection: Selection) -> list[Run]:
+    """Results that no protocol changes, for the `paper` tables that exist or are asked for."""
+    places = {
+        (run.result.dataset, run.result.split, run.result.dataset_fingerprint)
+        for run in runs
+        if run.result.protocol == "paper"
+    }
+    published = {(each["dataset"], "test", each["images"]) for each in PUBLISHED["tables"]}
+    return [
+        replace(run, result=result.model_copy(update={"protocol": "paper"}))
+        for run in runs
+        if (result := run.result).protocols_agree
+        and result.protocol == "fair"
+        and (
+            "paper" in (selection.protocols or ())
+            or (result.dataset, result.split, result.dataset_fingerprint) in places
+            or (result.dataset, result.split, result.test_images) in published
+        )
+    ]
 
 
 def _among(name: str | None, wanted: Collection[str] | None) -> bool:

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from benchmark.leaderboard.pooling import OUTCOMES, Row, Table
+from ocl_orthorf.readout import NO_EXTRAS
 
 _DEFAULT_RECIPE = "fast"
 # These move scores whatever the model, so a row names them even where no other row differs.
-_POST_PROCESSING = ("foreground_margin", "by_colour", "split_pieces", "views", "piece_rules")
+_POST_PROCESSING = (*NO_EXTRAS, "piece_rules")
 _GUIDES = ("collage_weight", "tone_weight")
 Settings = dict[str, str]
 
@@ -31,6 +32,15 @@ def label_rows(table: Table) -> None:
             if row.runs and row.sample.test_images < max(sizes):
                 parts.append(f"{row.sample.test_images} images only")
             row.settings = ", ".join(parts)
+
+
+def chosen_settings(row: Row) -> str:
+    """What the user chose that is not the default, whatever the dataset."""
+    result, options = row.sample, _flatten(row.first.options)
+    keys = [*result.changed, *(f"scoring.{key}" for key in result.adjusted)]
+    keys += ["backbone.name"] * ("backbone.name" in options)
+    parts = [f"recipe={result.recipe}"] * (result.recipe not in (None, "none", _DEFAULT_RECIPE))
+    return ", ".join(parts + [f"{_shorten(key)}={options[key]}" for key in keys if key in options])
 
 
 def label_tables(tables: list[Table]) -> None:

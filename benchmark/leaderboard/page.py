@@ -10,21 +10,30 @@ from PIL import Image
 
 from benchmark.figures.colours import PALETTE
 from benchmark.leaderboard.comparison import Strip, join_tiles
-from benchmark.leaderboard.grid import LEGEND, lay_out, row_name
 from benchmark.leaderboard.pooling import Table
 from benchmark.leaderboard.scatter import score_against_time
+from benchmark.leaderboard.sheets import Sheet, lay_out, row_name
 from benchmark.text import printable
 
 
-def to_html(comparisons: list[tuple[Table, list[Strip]]], metrics: list[str]) -> str:
+def to_html(
+    first: list[Sheet],
+    comparisons: list[tuple[Table, list[Strip]]],
+    metrics: list[str],
+    legend: str,
+) -> str:
+    """first: sheets that stand before the tables, without figures."""
     models = sorted({row.model for table, _ in comparisons for row in table.rows if row.runs})
     colours = {
         printable(model): "#" + PALETTE[index % len(PALETTE)].tobytes().hex()
         for index, model in enumerate(models)
     }
-    sections = [
+    sections: list[dict[str, object]] = [
+        {"sheet": sheet, "scatter": None, "shifts": None, "strips": []} for sheet in first
+    ]
+    sections += [
         {
-            "grid": lay_out(table, metrics),
+            "sheet": lay_out(table, metrics),
             "scatter": score_against_time(table, metrics),
             "shifts": _shifts_address(table),
             "strips": [(name, _png_address(join_tiles(tiles))) for name, tiles in strips],
@@ -35,7 +44,7 @@ def to_html(comparisons: list[tuple[Table, list[Strip]]], metrics: list[str]) ->
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     template = jinja.from_string(Path(__file__).with_name("page.html.jinja").read_text("utf-8"))
-    return template.render(sections=sections, colours=colours, legend=LEGEND)
+    return template.render(sections=sections, colours=colours, legend=legend)
 
 
 def _shifts_address(table: Table) -> str | None:

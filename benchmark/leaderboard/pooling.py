@@ -2,15 +2,21 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmark.configuration.settings import flatten
-from benchmark.leaderboard.runs import Run, warn_skipped
-from benchmark.metric_names import SHIFTS
+from benchmark.leaderboard.runs import Run, skipping_damage, warn_skipped
+from benchmark.metric_names import BARE, SHIFTS
 from benchmark.runs.identity import training_options
+from benchmark.runs.per_image import PerImage, read_scores
 from benchmark.runs.results import STUDIES, Result
+from ocl_orthorf.readout import NO_EXTRAS
 
 OUTCOMES = ("steps", "readout", "training_fingerprint")
 """What may differ between two runs of one config."""
@@ -46,6 +52,30 @@ class Row:
     def sample(self) -> Result:
         return self.first.result
 
+    @property
+    def is_flagged(self) -> bool:
+        return any(run.result.flags for run in self.runs)
+
+    def has_measured(self, metric: str) -> bool:
+        """A bare score that only repeats the usual one does not count."""
+        if metric in BARE:
+            return any(run.result.metrics.get(metric) is not None for run in self.runs)
+        return metric in self.scores
+
+    @cached_property
+    def per_image(self) -> PerImage:
+        """Each image's mean over the seeds that kept their scores."""
+        kept = defaultdict(list)
+        for run in self.runs:
+            with skipping_damage():
+                scores = _with_bare(run.result, read_scores(run.folder, run.result))
+                for name, values in scores.items():
+                    kept[name].append(values)
+        return {
+            name: np.ma.masked_invalid(each).mean(0).astype(np.float32).filled(np.nan)
+            for name, each in kept.items()
+        }
+
 
 @dataclass
 class Table:
@@ -69,8 +99,13 @@ class Table:
 
     @property
     def title(self) -> str:
-        dataset = f"{self.dataset} ({self.variant})" if self.variant else self.dataset
-        return f"{dataset}, {self.split} split, {self.protocol} protocol"
+        return self.heading(str)
+
+    def heading(self, name: Callable[[str], str]) -> str:
+        return f"{self.data_name(name)}, {self.split} split, {self.protocol} protocol"
+
+    def data_name(self, name: Callable[[str], str]) -> str:
+        return f"{name(self.dataset)} ({self.variant})" if self.variant else name(self.dataset)
 
 
 def pool(runs: list[Run]) -> list[Table]:
@@ -157,13 +192,25 @@ def _summarise(row: Row) -> None:
     row.unfinished = [run for run in row.unfinished if run.result.seed not in finished_seeds]
     scores, times = defaultdict(list), []
     for run in row.runs:
-        for name, value in (run.result.metrics | _study_scores(run.result)).items():
+        for name, value in scores_of(run.result).items():
             if value is not None:
                 scores[name].append(value)
         if (seconds := run.result.timing.get("train_seconds")) is not None:
             times.append(seconds)
     row.scores = {name: _summary(values) for name, values in scores.items()}
     row.train_seconds = _summary(times) if times else None
+
+
+def scores_of(result: Result) -> dict[str, float | None]:
+    """By the leaderboard's columns."""
+    return _with_bare(result, result.metrics) | _study_scores(result)
+
+
+def _with_bare(result: Result, scores: dict[str, Any]) -> dict[str, Any]:
+    """Without extras, a read-out is bare already."""
+    if any(result.readout_options.get(key, off) != off for key, off in NO_EXTRAS.items()):
+        return scores
+    return {key: scores[name] for key, name in BARE.items() if name in scores} | scores
 
 
 def _one_per_seed(runs: list[Run]) -> list[Run]:

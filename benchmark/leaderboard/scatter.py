@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from benchmark.leaderboard.grid import hardware, row_name, score_text
 from benchmark.leaderboard.pooling import Table
+from benchmark.leaderboard.sheets import hardware, row_name, score_text
 from benchmark.metric_names import COLUMNS
 from benchmark.text import duration, printable
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmark.metric_names import METRICS, SHIFT_METRICS, SHIFTS
+from benchmark.metric_names import COLUMNS, METRICS, SHIFT_METRICS, SHIFTS
 from benchmark.runs.results import Result
 
 MASKS_FILE, SHIFTS_FILE = "masks.png", "shifts.png"
@@ -40,7 +40,7 @@ def print_result(result: Result, folder: Path | None) -> None:
     for name, value in result.metrics.items():
         skipped = result.undefined.get(name, 0)
         note = f" (undefined on {skipped} images)" if skipped and value is not None else ""
-        title = METRICS[name].title if name in METRICS else name
+        title = COLUMNS[name].title if name in COLUMNS else name
         rows.append([title, name, format_metric(name, value) + note])
     print_table(["Metric", "Key", "Value"], rows)
     print()

@@ -13,7 +13,7 @@ from ocl_orthorf.files import atomic_write
 from ocl_orthorf.formats import FORMAT_VERSION, format_of
 from ocl_orthorf.options import Section, explain
 
-RESULT_FILE = "result.json"
+RESULT_FILE, EXAMPLES_FILE = "result.json", "examples.npz"
 CONFIG_SECTIONS = ("model", "dataset", "backbone", "train")
 STUDIES = ("probe", "shifts")
 
@@ -24,9 +24,10 @@ class Result(BaseModel):
     dataset, dataset_fingerprint, dataset_options, split: what was scored, `test_images` of it.
     trained_on, training_fingerprint: the training dataset. Left out, it is the scored one.
     recipe, seed, steps, num_objects: None for masks that other code made.
+    protocols_agree: whether the other protocol would give the same scores.
     readout, readout_options: how masks were read, in a word and by the options in use.
     adjusted: training options that were changed to score the trained model.
-    metrics: None where a metric is undefined on every image.
+    metrics: None where a metric is undefined on every image. `BARE` ones only beside extras.
     undefined: for each metric, the number of images on which it is undefined.
     objects_found: the effective number of segments in an image, measured without labels.
     diagnosis: the other measures, also without labels, that the flags rest on.
@@ -54,6 +55,7 @@ class Result(BaseModel):
     steps: int | None = None
     num_objects: int | None = None
     protocol: str = "fair"
+    protocols_agree: bool = False
     readout: str = "custom"
     readout_options: Section = Field(default_factory=dict)
     adjusted: Section = Field(default_factory=dict)

@@ -8,6 +8,8 @@ from ocl_orthorf.options import Options
 
 Level = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+NO_EXTRAS = {"foreground_margin": None, "by_colour": False, "split_pieces": False, "views": 1}
+"""The post-processing that raises any model's scores, turned off."""
 
 
 class Readout(Options):
@@ -54,6 +56,15 @@ class Readout(Options):
     def lacks_ground(self) -> bool:
         """Whether assigning leaves the ground as a segment like any other."""
         return self.foreground_margin is None and self.method in ("threshold", "kmeans")
+
+    @property
+    def has_extras(self) -> bool:
+        return any(getattr(self, key) != off for key, off in NO_EXTRAS.items())
+
+    def bare(self) -> "Readout":
+        """Without extras. Methods that lean on the foreground rule give way to the paper's."""
+        leans = self.foreground_margin is not None and self.method in ("threshold", "calibrated")
+        return self.updated(**NO_EXTRAS, readout="paper_threshold" if leans else self.method)
 
     def for_features(self, has_axes: bool) -> "Readout":
         """A backbone's features have no plain ground, so RF and OrthoRF do without that rule."""

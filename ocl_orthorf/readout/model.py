@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from ocl_orthorf.errors import UserError
@@ -51,6 +52,24 @@ class ReadoutModel(ObjectCentricModel):
             config = origin.config | {"model": origin.config["model"] | other.reading.as_options()}
             other._origin = origin.model_copy(update={"config": config})
         return other
+
+    def and_bare(self) -> tuple[Self, Self]:
+        """It, and it without extras. Given the same images in turn, the second needs no pass."""
+        whole, bare = copy.copy(self), copy.copy(self)
+        bare._use(self.reading.bare())
+        kept: list[tuple[Tensor, Maps]] = []
+
+        def keeping_the_first(images: Tensor) -> Maps:
+            maps = self.maps(images)
+            kept[:] = kept or [(images, maps)]  # Shifted views come after it.
+            return maps
+
+        def reusing(images: Tensor) -> Maps:
+            seen, maps = kept.pop() if kept else (images, self.maps(images))
+            return maps if torch.equal(seen, images) else self.maps(images)
+
+        vars(whole)["maps"], vars(bare)["maps"] = keeping_the_first, reusing
+        return whole, bare
 
     def _use(self, readout: Readout) -> None:
         if readout.method != "kmeans" and not self.has_axes:

@@ -56,7 +56,7 @@ def test_the_command_needs_no_terminal_home_or_login(tmp_path, workspace):
     assert {path.name for path in workspace.iterdir()} == {"configs", "results"}
     assert {path.name for path in folder.glob("[!.]*")} == {
         *("config.yaml", "checkpoint.pt", "history.jsonl"),
-        *("masks.png", "examples.npz", "result.json"),
+        *("masks.png", "examples.npz", "result.json", "scores.npz"),
     }
 
 

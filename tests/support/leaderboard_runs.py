@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmark.cli import run_command
 from benchmark.leaderboard.__main__ import main
+from benchmark.runs.per_image import write_scores
 from benchmark.runs.results import Result, write_result
 
 AWKWARD_NAMES = [
@@ -68,3 +69,10 @@ def leaderboard(root, *options, status=0):
 def csv_rows(root, *options, source="yours"):
     text = leaderboard(root, "format=csv", f"source={source}", *options)
     return list(csv.DictReader(io.StringIO(text)))
+
+
+def add_scored(root, model, scores, **fields):
+    """A run that kept each image's `ari_fg`."""
+    folder = add_run(root, model, ari=float(np.nanmean(scores)), test_images=len(scores), **fields)
+    write_scores(folder, {"ari_fg": np.array(scores)})
+    return folder

@@ -6,12 +6,12 @@ import torch
 from oracles import Collapsed, MisledByOverlaps, Oracle, two_squares
 from PIL import Image
 
-from benchmark.datasets import Split
+from benchmark.datasets import Split, create_dataset
 from benchmark.evaluation import evaluate, splits
 from benchmark.figures.colours import paint, prediction_colours
 from benchmark.figures.masks import figure_rows, save_examples, save_masks_figure
 from benchmark.metrics import score
-from ocl_orthorf import Segmentation, UserError
+from ocl_orthorf import Segmentation, UserError, create_model
 from ocl_orthorf.clustering import kmeans
 
 SPLIT = two_squares(50)
@@ -153,3 +153,33 @@ def test_one_crowded_image_does_not_make_a_perfect_model_collapsed(labelled):
     split = Split(images, labels if labelled else None)
     assert not evaluate(ReadsGreys(num_objects=9), split).diagnosis.flags
     assert evaluate(Collapsed(num_objects=9), split).diagnosis.flags
+
+
+@pytest.mark.parametrize("protocol", ["fair", "paper"])
+@pytest.mark.parametrize(
+    ("name", "extras", "bare"),
+    [
+        ("orthorf", {"views": 2}, {"readout": "paper_threshold", "foreground_margin": None}),
+        ("rf", {"foreground_margin": 0.1, "split_pieces": True}, {}),
+    ],
+)
+def test_bare_scores_are_those_without_extras_and_cost_no_pass(name, extras, bare, protocol):
+    split, passes = create_dataset("two_shapes", limit=12).split("val"), []
+    models = []
+    for options in extras, bare:
+        torch.manual_seed(0)
+        models.append(create_model(name, (1, 32, 32), 2, width=4, **options))
+        models[-1](split.batch(slice(12)).images)
+    models[0].autoencoder.register_forward_hook(lambda *_: passes.append(1))
+    usual = evaluate(models[0], split, protocol).metrics
+    alone = len(passes)
+    both, expected = (
+        evaluate(models[0], split, protocol, bare=True),
+        evaluate(models[1], split, protocol),
+    )
+    assert len(passes) == 2 * alone
+    assert both.metrics == usual | {
+        f"{key}_bare": expected.metrics[key] for key in ("ari_fg", "mbo")
+    }
+    assert both.metrics["mbo_bare"] != both.metrics["mbo"]
+    assert both.per_image["mbo_bare"].tolist() == expected.per_image["mbo"].tolist()

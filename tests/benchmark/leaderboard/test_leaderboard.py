@@ -66,7 +66,7 @@ def test_runs_that_differ_are_never_pooled_and_say_how(tmp_path, difference, tab
     add_run(tmp_path, ari=0.25)
     add_run(tmp_path, ari=0.75, seed=1, **difference)
     assert sorted(row["ari_fg"] for row in csv_rows(tmp_path)) == ["0.25", "0.75"]
-    text = leaderboard(tmp_path, "source=yours")
+    text = leaderboard(tmp_path, "source=yours", "part=tables")
     assert (text.count("## "), text.count(label)) == (tables, 1)
 
 
@@ -147,7 +147,7 @@ def test_shipped_and_published_rows_stand_beside_and_apart(tmp_path, reference):
         ("paper", "yours", "0.25"),
         ("paper", "paper", "0.833"),
     ]
-    text = leaderboard(tmp_path)
+    text = leaderboard(tmp_path, "part=tables")
     assert (text.count("**0.750**"), text.count("**")) == (2, 4)
 
 
@@ -226,14 +226,13 @@ assert "torch" not in sys.modules
 @pytest.mark.parametrize("known", [{"dataset_options": {"limit": 2}}, {}])
 def test_a_limited_run_has_its_own_table_apart_from_the_papers(tmp_path, known):
     add_run(tmp_path, dataset="shapes", protocol="paper", test_images=2, **known)
-    tables = leaderboard(tmp_path).split("## ")[1:]
+    tables = leaderboard(tmp_path, "part=tables").split("## ")[1:]
     assert sorted(("| yours" in each, "| paper" in each) for each in tables) == [(0, 1), (1, 0)]
     assert ("shapes (limit=2), test" in "".join(tables)) == bool(known)
 
 
 def test_each_shipped_row_on_shapes_says_what_it_used(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "REFERENCE_DIR", REFERENCE_DIR)
-    text = leaderboard(tmp_path, "dataset=shapes", "source=reference", "protocol=paper")
-    (rf,) = [line for line in text.splitlines() if line.startswith("| rf")]
-    assert all(words in rf for words in ("split_pieces=true", "views=8", "readout=kmeans", "H100"))
-    assert "Trained on" not in text
+    rows = csv_rows(tmp_path, "dataset=shapes", "protocol=fair", "model=rf", source="reference")
+    assert rows and all(row["hardware"] and row["ari_fg_bare"] for row in rows)
+    assert all("split_pieces=true" in row["settings"] for row in rows)

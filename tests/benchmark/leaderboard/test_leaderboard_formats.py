@@ -32,13 +32,45 @@ def program(*names):
 
 
 def test_markdown_renders_names_as_text(awkward):
-    rendered = MarkdownIt().enable("table").render(leaderboard(awkward))
+    rendered = MarkdownIt().enable("table").render(leaderboard(awkward, "part=tables"))
     cells = re.findall(r"<tr>\n<td[^>]*>(.*)</td>", rendered)
     assert cells == [html.escape(name).replace("&#x27;", "'") for name in SHOWN_NAMES]
 
 
+def test_markdown_renders_the_summarys_headings_as_text(awkward):
+    rendered = MarkdownIt().enable("table").render(leaderboard(awkward, "part=summary"))
+    assert re.findall(r"<th .*>(.*)</th>", rendered) == ["Model", AWKWARD_NAMES[2]]
+
+
+def test_latex_has_names_labels_and_numbers_for_print(tmp_path):
+    for fingerprint in "ab":
+        metrics = {"ari_fg": -0.25, "mse": 0.00125}
+        add_run(tmp_path, "rf", "four_shapes", metrics=metrics, dataset_fingerprint=fingerprint)
+    text = leaderboard(tmp_path, "format=latex", "source=yours")
+    assert r"RF & yours & 1 & $-$0.250 & 1.25$\times10^{-3}$" in text
+    assert "four" not in re.sub(r"\\label.*", "", text)
+    labels = re.findall(r"\\label\{tab:(.*)\}", text)
+    assert labels == ["summary-ari-fg", "four-shapes-test-fair", "four-shapes-test-fair:2"]
+
+
+def test_the_comparison_shows_completed_shapes_of_the_chosen_scenes(tmp_path):
+    whole = np.zeros((3, 2, 8, 8), bool)
+    whole[:, 0, :5], whole[:, 1, 3:] = True, True
+    labels = np.where(whole[:, 1], 2, 1)
+    images = np.arange(3, dtype=np.uint8).reshape(3, 1, 1, 1) + np.zeros((1, 8, 8), np.uint8)
+    arrays = {"images": images, "labels": labels, "pred": labels, "amodal": whole}
+    for name, found in [("whole", whole[:, ::-1]), ("cut", whole & ~whole.all(1, keepdims=True))]:
+        path = add_run(tmp_path, name, ari=len(name) / 10) / "examples.npz"
+        np.savez(path, format_version=1, pred_amodal=found, **arrays)
+    (table,) = build_tables(find_runs(tmp_path, "yours"), Selection(sources=["yours"]))
+    names, tiles = zip(*compare(table, [2, 0]), strict=True)
+    assert names == ("Input", "Truth", "completed", "whole", "completed", "cut", "completed")
+    assert tiles[0][:, 0, 0, 0].tolist() == [2, 0]
+    assert [np.array_equal(tiles[2], each) for each in tiles[4::2]] == [True, False]
+
+
 def test_the_terminal_gets_names_as_text_and_no_control_codes(awkward):
-    lines = leaderboard(awkward, "format=terminal").splitlines()[3:9]
+    lines = leaderboard(awkward, "format=terminal", "part=tables").splitlines()[3:9]
     assert [line.partition("  yours")[0].rstrip() for line in lines] == SHOWN_NAMES
 
 
@@ -67,7 +99,7 @@ def test_latex_compiles_and_fits_the_page(awkward):
 
 def test_the_page_sorts_in_a_browser_and_loads_nothing(awkward):
     chromium = program("chromium", "chromium-browser")
-    leaderboard(awkward, "format=html")
+    leaderboard(awkward, "format=html", "part=tables")
     probe = """<script>addEventListener("load", () => {
       const names = () => [...document.querySelector("tbody").rows].map(r => r.cells[0].innerText);
       const buttons = [...document.querySelectorAll("th button")];

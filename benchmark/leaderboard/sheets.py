@@ -1,23 +1,30 @@
 """A table as cells of plain text, which each format only has to escape."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmark.leaderboard.pooling import Row, Summary, Table
 from benchmark.leaderboard.runs import Run
+from benchmark.leaderboard.statistics import interval, level_with_best
 from benchmark.metric_names import COLUMNS, STUDY_METRICS
 from benchmark.text import duration, printable
 
-MAIN_METRICS = ("ari_fg", "ari_all", "mbo", "miou", "mbo_amodal", "mse", *STUDY_METRICS)
+MAIN_METRICS = (
+    *("ari_fg", "ari_fg_bare", "ari_all", "mbo", "mbo_bare", "miou", "mbo_amodal", "mse"),
+    *STUDY_METRICS,
+)
 # Tables of photographs report it. Elsewhere an object is often its whole class.
 _WITH_CLASS_MBO = ("pascal_voc", "coco")
 LEGEND = (
-    "Mean ± standard deviation over seeds, flagged ones included; bold is the best measured. "
+    "Mean ± standard deviation over seeds, flagged ones included. Bold: unflagged, and not "
+    "distinguishable from the best at 95%, over seeds and images. Bare: without the shared extras. "
     "Source: yours, reference (shipped with ocl-orthorf) or paper (published, not rerun)."
 )
 NO_VALUE = "–"
+Naming = Callable[[str], str]
+"""How models and datasets are called: `str` for the names that users type."""
 
 
 class Cell(NamedTuple):
@@ -38,8 +45,11 @@ class Column(NamedTuple):
 
 
 @dataclass
-class Grid:
+class Sheet:
+    """key: a short name to refer to it by. sources: that of each line."""
+
     title: str
+    key: str
     columns: list[Column]
     notes: list[str]
     sources: list[str]
@@ -49,24 +59,26 @@ class Grid:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def lay_out(table: Table, metrics: Sequence[str]) -> Grid:
+def lay_out(table: Table, metrics: Sequence[str], name: Naming = str) -> Sheet:
     """Columns that would be empty are left out."""
     rows = table.rows
     if tuple(metrics) == MAIN_METRICS and table.dataset in _WITH_CLASS_MBO:
-        metrics = [*metrics[:3], "mbo_class", *metrics[3:]]
-
-    def text_column(title: str, texts: list[str]) -> Column:
-        return Column(title, [Cell(printable(text)) for text in texts])
-
+        metrics = [*metrics[:5], "mbo_class", *metrics[5:]]
+    metrics = [metric for metric in metrics if any(row.has_measured(metric) for row in rows)]
+    scores = [
+        Column(COLUMNS[metric].title, score_cells(rows, metric), True, COLUMNS[metric][1])
+        for metric in metrics
+    ]
+    scores[1:1] = [_interval_column(rows, metric) for metric in metrics[:1]]
     crossed = any(row.trained_on != table.dataset for row in rows)
     devices = {hardware(row) for row in rows if row.runs}
     columns = [
-        text_column("Model", [row.model for row in rows]),
+        text_column("Model", [name(row.model) for row in rows]),
         text_column("Settings", [row.settings for row in rows]),
-        text_column("Trained on", [row.trained_on if crossed else "" for row in rows]),
+        text_column("Trained on", [name(row.trained_on) if crossed else "" for row in rows]),
         text_column("Source", [row.source for row in rows]),
         Column("Seeds", [_count_cell(row.seeds) for row in rows], numeric=True),
-        *(_score_column(rows, metric) for metric in metrics),
+        *scores,
         Column("Training", [_time_cell(row.train_seconds) for row in rows], numeric=True),
         text_column("Hardware", [hardware(row) if len(devices) > 1 else "" for row in rows]),
         text_column("Notes", [remarks(row) for row in rows]),
@@ -78,7 +90,12 @@ def lay_out(table: Table, metrics: Sequence[str]) -> Grid:
         facts.append(f"Trained on {device}.")
     facts += _probe_controls(rows, metrics)
     notes = [printable(note) for note in (" ".join(facts), *table.notes) if note]
-    return Grid(printable(table.title), filled, notes, [row.source for row in rows])
+    key = f"{table.dataset}-{table.split}-{table.protocol}"
+    return Sheet(printable(table.heading(name)), key, filled, notes, [row.source for row in rows])
+
+
+def text_column(title: str, texts: list[str]) -> Column:
+    return Column(title, [Cell(printable(text)) for text in texts])
 
 
 def _probe_controls(rows: list[Row], metrics: Sequence[str]) -> list[str]:
@@ -93,15 +110,15 @@ def _probe_controls(rows: list[Row], metrics: Sequence[str]) -> list[str]:
     return [f"A probe that sees no vector scores: {scores}."] if scores else []
 
 
-def row_name(row: Row, table: Table) -> str:
+def row_name(row: Row, table: Table, name: Naming = str) -> str:
     """All that tells a row from the others, on one line."""
     details = [
         row.settings,
-        f"trained on {row.trained_on}" if row.trained_on != table.dataset else "",
+        f"trained on {name(row.trained_on)}" if row.trained_on != table.dataset else "",
         row.source if row.source != "yours" else "",
     ]
     named = ", ".join(filter(None, details))
-    return printable(f"{row.model} ({named})" if named else row.model)
+    return printable(f"{name(row.model)} ({named})" if named else name(row.model))
 
 
 def hardware(row: Row) -> str:
@@ -141,19 +158,24 @@ def _time_cell(seconds: Summary | None) -> Cell:
     return Cell(duration(seconds.mean), seconds.mean) if seconds else Cell(NO_VALUE)
 
 
-def _score_column(rows: list[Row], metric: str) -> Column:
-    title, higher_is_better = COLUMNS[metric]
-    measured = [row.scores[metric].mean for row in rows if row.runs and metric in row.scores]
-    best = None
-    if len(measured) > 1 and higher_is_better is not None:
-        best = max(measured) if higher_is_better else min(measured)
-    cells = [
-        Cell(score_text(row, metric), score.mean, bool(row.runs) and score.mean == best)
-        if (score := row.scores.get(metric))
+def score_cells(rows: list[Row], metric: str) -> list[Cell]:
+    return [
+        Cell(score_text(row, metric), row.scores[metric].mean, best)
+        if metric in row.scores
         else Cell(NO_VALUE)
-        for row in rows
+        for row, best in zip(rows, level_with_best(rows, metric), strict=True)
     ]
-    return Column(title, cells, numeric=True, higher_is_better=higher_is_better)
+
+
+def _interval_column(rows: list[Row], metric: str) -> Column:
+    def cell(row: Row) -> Cell:
+        if (ends := interval(row, metric)) is None:
+            return Cell(NO_VALUE)
+        digits = _digits(row.scores[metric].mean)
+        texts = (_scientific(end, 1) if metric == "mse" else f"{end:.{digits}f}" for end in ends)
+        return Cell(" to ".join(texts), ends[0])
+
+    return Column("95% interval", [*map(cell, rows)], numeric=True)
 
 
 def score_text(row: Row, metric: str) -> str:
@@ -162,10 +184,14 @@ def score_text(row: Row, metric: str) -> str:
         text = _scientific(mean, 2) if row.runs else _scientific(mean, 2, trim=True)
         text += "" if spread is None else f" ± {_scientific(spread, 0)}"
     else:
-        # Three decimals would show a nearly perfect score as a perfect one.
-        digits = 4 if 0.9995 <= mean < 1 else 3
+        digits = _digits(mean)
         text = f"{mean:.{digits}f}" + ("" if spread is None else f" ± {spread:.{digits}f}")
     return f"{text} ({values} of {row.seeds})" if row.runs and values != row.seeds else text
+
+
+def _digits(score: float) -> int:
+    """Three decimals would show a nearly perfect score as a perfect one."""
+    return 4 if 0.9995 <= score < 1 else 3
 
 
 def _scientific(value: float, digits: int, trim: bool = False) -> str:

@@ -1,0 +1,116 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from leaderboard_runs import add_run, csv_rows, leaderboard, make_config, make_result
+
+from benchmark.configuration import compose_config
+from benchmark.configuration.settings import flatten
+from benchmark.leaderboard.runs import REFERENCE_DIR, find_runs
+from benchmark.roster import GRID_DATASETS, GRID_MODELS, GRID_SEEDS, SEEDLESS_MODELS
+from benchmark.runs.results import write_result
+
+README = Path(__file__).parents[3] / "README.md"
+
+
+def summary(root, *options, source="yours"):
+    return csv_rows(root, "part=summary", "metrics=ari_fg", *options, source=source)
+
+
+@pytest.mark.parametrize("format", ["md", "terminal", "latex", "html"])
+def test_the_summary_comes_first(tmp_path, format):
+    add_run(tmp_path)
+    leaderboard(tmp_path, f"format={format}", "source=yours", f"out={tmp_path / 'board'}")
+    text = (tmp_path / "board").read_text("utf-8")
+    table = "MNIST\\&Shape, test" if format == "latex" else "mnist_shape, test"
+    assert text.index("Summary: ARI") < text.index(table)
+
+
+def test_a_csv_file_has_the_summary_and_the_seeds_beside_it(tmp_path):
+    for seed, flags in enumerate([[], ["collapsed"]]):
+        add_run(tmp_path, seed=seed, ari=0.25 + seed / 2, flags=flags)
+    leaderboard(tmp_path, "format=csv", "source=yours", f"out={tmp_path / 'b.csv'}")
+    rows, seeds, overview = (
+        list(csv.DictReader((tmp_path / f"b{part}.csv").read_text().splitlines()))
+        for part in ("", "-seeds", "-summary")
+    )
+    assert [row["ari_fg"] for row in rows] == [overview[0]["mnist_shape"]] == ["0.5"]
+    assert [(each["seed"], each["ari_fg"], each["flags"]) for each in seeds] == [
+        ("0", "0.25", ""),
+        ("1", "0.75", "collapsed"),
+    ]
+    (tmp_path / "b.csv").unlink()
+    leaderboard(tmp_path, "format=csv", f"out={tmp_path / 'b.csv'}", status=1)
+
+
+def test_a_line_is_never_chosen_by_its_score(tmp_path):
+    run = add_run(tmp_path, ari=0.25)
+    better = make_result(ari=0.75, readout_options={"views": 8})
+    write_result(run / "evaluations/views/result.json", better)
+    add_run(tmp_path, ari=0.9, config=make_config(width=9), changed=["model.width"])
+    add_run(tmp_path, ari=1.0, trained_on="sem")
+    assert [(each["settings"], each["mnist_shape"]) for each in summary(tmp_path)] == [("", "0.25")]
+
+
+def test_a_line_keeps_one_setting_on_all_datasets(tmp_path):
+    add_run(tmp_path, ari=0.25)
+    for dataset in "mnist_shape", "shapes":
+        config = make_config(dataset=dataset, steps=5)
+        add_run(tmp_path, dataset=dataset, config=config, changed=["train.steps"])
+    (line,) = summary(tmp_path)
+    assert (line["settings"], line["mnist_shape"], line["shapes"]) == ("steps=5", "0.5", "0.5")
+
+
+def test_bare_scores_repeat_the_usual_ones_only_without_extras(tmp_path):
+    extras = {"readout_options": {"split_pieces": True}}
+    add_run(tmp_path, "plain", ari=0.25)
+    add_run(tmp_path, "older", **extras)
+    add_run(tmp_path, "split", metrics={"ari_fg": 0.75, "ari_fg_bare": 0.125}, **extras)
+    bare = {row["model"]: row["ari_fg_bare"] for row in csv_rows(tmp_path)}
+    assert bare == {"plain": "0.25", "older": "", "split": "0.125"}
+
+
+def test_a_result_that_no_protocol_changes_stands_in_both_tables(tmp_path):
+    add_run(tmp_path, "axes", protocols_agree=True)
+    add_run(tmp_path, "clusters")
+    assert {row["protocol"] for row in csv_rows(tmp_path)} == {"fair"}
+    add_run(tmp_path, "clusters", protocol="paper", ari=0.75)
+    rows = [row for row in csv_rows(tmp_path) if row["protocol"] == "paper"]
+    assert [(row["model"], row["ari_fg"]) for row in rows] == [
+        ("clusters", "0.75"),
+        ("axes", "0.5"),
+    ]
+
+
+@pytest.mark.parametrize("protocol", ["fair", "paper"])
+def test_the_shipped_summary_has_no_hole(tmp_path, protocol):
+    metrics = "metrics=ari_fg,ari_fg_bare,mbo_amodal"
+    lines = summary(tmp_path, f"protocol={protocol}", metrics, source="reference")
+    assert [line["model"] for line in lines] == 3 * list(GRID_MODELS)
+    assert all(line[name] and not line["settings"] for line in lines for name in GRID_DATASETS)
+
+
+def test_the_readme_shows_the_shipped_summary(tmp_path):
+    table = leaderboard(tmp_path, "part=summary", "metrics=ari_fg").split("\n\n")[1]
+    assert table.count("\n") == 1 + len(GRID_MODELS)
+    assert table in README.read_text("utf-8")
+
+
+@pytest.mark.parametrize("model", GRID_MODELS)
+def test_the_shipped_grid_ran_todays_recipes_on_every_seed(model):
+    runs = [run for run in find_runs(REFERENCE_DIR, "reference") if run.result.model == model]
+    for dataset in GRID_DATASETS:
+        config = compose_config([f"model={model}", f"dataset={dataset}"])
+        variants = [{}, *config.get("by_scenes", {}).values()]
+        seeds = set()
+        for result in (run.result for run in runs if (run.folder / "scores.npz").exists()):
+            stored = flatten(result.config) | flatten({"model": result.readout_options})
+            for changes in variants:
+                wanted = {key: config[key] | changes.get(key, {}) for key in ("model", "train")}
+                wanted = flatten(json.loads(json.dumps(wanted)))
+                wanted = {k: v for k, v in wanted.items() if k not in changes.get("unset", ())}
+                same = all(stored.get(key, value) == value for key, value in wanted.items())
+                if same and (result.dataset, result.protocol) == (dataset, "fair"):
+                    seeds.add(result.seed)
+        assert seeds >= ({0} if model in SEEDLESS_MODELS else {*GRID_SEEDS}), dataset
