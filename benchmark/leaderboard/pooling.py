@@ -14,7 +14,7 @@ from benchmark.configuration.settings import flatten
 from benchmark.leaderboard.runs import Run, skipping_damage, warn_skipped
 from benchmark.metric_names import BARE, SHIFTS
 from benchmark.runs.identity import training_options
-from benchmark.runs.per_image import PerImage, read_scores
+from benchmark.runs.per_image import SCORES_FILE, PerImage, read_scores
 from benchmark.runs.results import STUDIES, Result
 from ocl_orthorf.readout import NO_EXTRAS
 
@@ -218,13 +218,15 @@ def _one_per_seed(runs: list[Run]) -> list[Run]:
     kept: dict[object, Run] = {}
     for run in runs:
         seed, metrics = run.result.seed, run.result.metrics
-        first = kept.setdefault(str(metrics) if seed is None else seed, run)
+        first = kept.setdefault(key := str(metrics) if seed is None else seed, run)
         if first is run:
             continue
         if _same_scores(first.result.metrics, metrics):
             studies = {
-                key: getattr(first.result, key) or getattr(run.result, key) for key in STUDIES
+                each: getattr(first.result, each) or getattr(run.result, each) for each in STUDIES
             }
+            if not (first.folder / SCORES_FILE).exists() and (run.folder / SCORES_FILE).exists():
+                first = kept[key] = run
             first.result = first.result.model_copy(update=studies)
         else:
             warn_skipped(f"{run.folder} repeats seed {seed} of {first.folder} with other scores")

@@ -95,3 +95,10 @@ def test_scores_of_another_result_are_named_and_not_used(tmp_path, capsys):
     (add_scored(tmp_path, "b", [0.5, 0.7, 0.9]) / "scores.npz").replace(folder / "scores.npz")
     assert {row["ari_fg_low"] for row in csv_rows(tmp_path)} == {""}
     assert "not of the result beside it" in capsys.readouterr().err
+
+
+def test_an_older_result_gains_an_interval_from_being_scored_again(tmp_path):
+    older = add_run(tmp_path, "a", ari=0.5, test_images=3)
+    add_scored(older / "evaluations", "a", [0.25, 0.5, 0.75])
+    (row,) = csv_rows(tmp_path)
+    assert (row["seeds"], float(row["ari_fg_low"])) == ("1", pytest.approx(-0.121, abs=1e-3))
