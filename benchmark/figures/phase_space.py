@@ -69,7 +69,7 @@ def _draw_pixels(panel: Axes, vectors: Tensor, colour_ids: np.ndarray) -> None:
     kept = np.flatnonzero((colour_ids > 0) & vectors.any(1).cpu().numpy())
     kept = kept[:: len(kept) // _MOST_POINTS + 1]
     if len(kept):
-        points, origin = principal_plane(vectors[kept])
+        points, origin = principal_plane(vectors[kept.tolist()])
         ids, points = colour_ids[kept], points - origin
         for each in np.unique(ids):
             x, y = points[ids == each].mean(0)

@@ -106,8 +106,8 @@ def _tiff(path: Path | str, pages_are_channels: bool, **formats: Any) -> tuple[S
                 f"{path} has {planes} channels of {width}×{height}; the limits are "
                 f"{_MOST_CHANNELS} channels and {4 * MAX_PIXELS:,} values"
             )
-        values = np.stack([each.asarray(squeeze=False) for each in alike])
-        axes = [1 + series.get_axes(False).index(axis) for axis in "YX"]
+        values = np.stack([each.asarray() for each in alike])
+        axes = [1 + series.axes.index(axis) for axis in "YX"]
         values = np.moveaxis(values, axes, [-2, -1]).reshape(-1, height, width)
 
         bits = np.max(page.bitspersample) - (values.dtype.kind == "i")

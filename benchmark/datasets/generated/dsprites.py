@@ -23,8 +23,8 @@ def _heart_radii() -> tuple[np.ndarray, np.ndarray]:
     """The angles and radii of the outline of a heart 20 wide and 17 high."""
     turn = np.linspace(0, 2 * np.pi, 720, endpoint=False)
     across = 10 * np.sin(turn) ** 3
-    up = sum(weight * np.cos(k * turn) for k, weight in enumerate((13, -5, -2, -1), 1))
-    up = 17 * ((up - np.min(up)) / np.ptp(up) - 0.5)
+    waves = sum(weight * np.cos(k * turn) for k, weight in enumerate((13, -5, -2, -1), 1))
+    up = 17 * ((waves - np.min(waves)) / np.ptp(waves) - 0.5)
     outline = across - 1j * up
     return np.angle(outline), np.abs(outline)
 
