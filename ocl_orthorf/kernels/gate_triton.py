@@ -357,7 +357,9 @@ def backward(
         # The tiles of a column share out its n + 2 totals, in pairs.
         slot = 2 * row_tile
         while slot < N + 2:
-            at, paired = slot * columns + column, slot + 1 < N + 2
+            at = slot * columns + column
+            # Compared by column: Triton's interpreter cannot make a mask of a scalar comparison.
+            paired = at + columns < stride
             pair = _totals(column_sums + at, columns, in_columns, paired, column_parts, stride)
             tl.store(parameter_grad + at, pair[0], in_columns)
             tl.store(parameter_grad + at + columns, pair[1], in_columns & paired)

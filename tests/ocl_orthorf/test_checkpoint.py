@@ -28,7 +28,7 @@ def test_the_folder_alone_gives_the_model_that_was_scored(result):
     assert not model.training
     assert model.segment(torch.rand(1, 1, 32, 32)).amodal.shape[1] == 7
     scenes = build_dataset(read_checkpoint(moved).config["dataset"], saved=True).split("test")
-    assert evaluate(model, scenes).metrics == result.metrics
+    assert evaluate(model, scenes, bare=True).metrics == result.metrics
 
 
 def test_exported_weights_are_smaller_and_load_by_name(result, monkeypatch, tmp_path):

@@ -46,7 +46,8 @@ def copied(name, state="finished"):
 
 
 def released_metrics(path):
-    return {key: value for key, value in read_result(path).metrics.items() if key != "mbo_class"}
+    later = {"mbo_class", "ari_fg_bare", "mbo_bare"}
+    return {key: value for key, value in read_result(path).metrics.items() if key not in later}
 
 
 def stored_metrics(name):
