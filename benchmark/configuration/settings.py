@@ -40,6 +40,8 @@ class TrainSettings(_Documented):
     """how often a run whose masks are lost may start again"""
     judged_at: tuple[PositiveInt, ...] = ()
     """the steps at which it may"""
+    tolerated: tuple[Literal["collapsed", "fragmented", "split_by_position"], ...] = ()
+    """the flags that are no reason to"""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """bf16 where the hardware has it; or bf16, float32"""
     compile: bool | Auto = "auto"

@@ -20,8 +20,8 @@ def training_options(config: Mapping[str, Section], neutral: Mapping[str, Any]) 
     if options.get("train.schedule") != "exponential":
         options.pop("train.halving_steps", None)
     if not (options.get("train.restarts") and options.get("train.judged_at")):
-        options.pop("train.restarts", None)
-        options.pop("train.judged_at", None)
+        for key in "restarts", "judged_at", "tolerated":
+            options.pop(f"train.{key}", None)
     if not options.get("train.clip_norm"):
         options.pop("train.clip_norm", None)
     return {key: value for key, value in options.items() if neutral.get(key, ...) != value}

@@ -214,7 +214,8 @@ class Trainer:
 
     def _restart_if_lost(self) -> None:
         started, step = time.perf_counter(), self.step.done
-        found = faults(self.model, self.spec.data)
+        raised = faults(self.model, self.spec.data)
+        found = [flag for flag in raised if flag not in self.spec.train.tolerated]
         self.seconds += time.perf_counter() - started
         if not found:
             return

@@ -5,13 +5,14 @@ recipes:
     - datasets: [generated_tetrominoes, tetrominoes]
       model: {patch: 2, kernel: 3, decoder_width: 48}
       train:
-        steps: 20000
+        steps: 24000
         batch_size: 16
         optimiser: muon
         learning_rate: 2.5e-3
         warmup_steps: 100
-        restarts: 3  # slots often keep to regions, and never find the pieces
-        judged_at: [9000]
+        restarts: 7  # slots often keep to regions, and never find the pieces
+        judged_at: [1000]
+        tolerated: [fragmented]  # every run is, so early
     - backbone: true
       model: {soft_masks: true}
 

@@ -52,6 +52,13 @@ def test_a_lost_run_starts_again_within_its_budget_and_says_so(quick, capsys):
     assert not same("results", "once")
 
 
+@pytest.mark.parametrize(("flag", "count"), [("collapsed", 0), ("fragmented", 2)])
+def test_a_tolerated_flag_restarts_nothing_and_is_still_reported(quick, flag, count):
+    assert main([*quick, *LOST, f"train.tolerated=[{flag}]"]) == 0
+    result = read_result(only_run() / "result.json")
+    assert (len(result.restarts), result.flags) == (count, ["collapsed"])
+
+
 @pytest.mark.parametrize("stop", [7, 15, 22])
 def test_it_resumes_to_the_same_weights_in_any_attempt(quick, stop, tmp_path):
     options = [*quick, *LOST, f"model.signal_once=[{stop},SIGINT,'{tmp_path}/stopped']"]
