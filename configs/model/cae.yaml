@@ -14,6 +14,9 @@ recipes:
       train: {steps: 6000, levelling: ground, restarts: 2, judged_at: [3000]}
     - datasets: [two_shapes]
       train: {steps: 3000, levelling: ground, restarts: 2, judged_at: [1500]}
+    - datasets: [generated_tetrominoes, tetrominoes]
+      model: {phase_rate: 1.0, split_pieces: true}
+      train: {steps: 4000, learning_rate: 2e-3, levelling: ground}
     - datasets: [sem, sem_noisy]  # no plain ground
       model: {foreground_margin: null}
 
