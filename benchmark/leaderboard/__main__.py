@@ -17,7 +17,7 @@ from benchmark.leaderboard.latex import to_latex
 from benchmark.leaderboard.paired import PAIRED_LEGEND, paired_sheets
 from benchmark.leaderboard.pooling import Table
 from benchmark.leaderboard.runs import REFERENCE_DIR, Run, find_runs
-from benchmark.leaderboard.sheets import LEGEND, MAIN_METRICS, Sheet, lay_out
+from benchmark.leaderboard.sheets import LEGEND, MAIN_METRICS, PRINT_METRICS, Naming, Sheet, lay_out
 from benchmark.leaderboard.summary import SUMMARY_METRICS, summarise, summary_sheets
 from benchmark.leaderboard.text_formats import to_markdown, to_terminal
 from benchmark.metric_names import COLUMNS
@@ -82,7 +82,8 @@ def main(
     if format == "csv" and not compare:
         _write_csv(tables, selection, metrics, part, out)
         return
-    name, columns = proper_name if format == "latex" else str, metrics or list(MAIN_METRICS)
+    name: Naming = proper_name if format == "latex" else str
+    columns = metrics or list(PRINT_METRICS if format == "latex" else MAIN_METRICS)
     sheets, legend = [], PAIRED_LEGEND if compare else LEGEND
     if compare:
         sheets = paired_sheets(tables, compare, columns, name)

@@ -89,10 +89,10 @@ def _strips(drawn: list[tuple[str, _Examples]]) -> list[Strip]:
     empty = paint(np.zeros(pictures[0].shape[:2]))
 
     def enlarged(tiles: np.ndarray) -> np.ndarray:
-        return tiles.repeat(side, 1).repeat(side, 2)
+        return _framed(tiles.repeat(side, 1).repeat(side, 2), 0, side)
 
     def in_a_square(scene: list[np.ndarray]) -> np.ndarray:
-        filled = np.stack(scene + [empty] * (side**2 - len(scene)))
+        filled = _framed(np.stack(scene + [empty] * (side**2 - len(scene))), 0, 1)
         return np.concatenate([np.concatenate(line, 1) for line in np.split(filled, side)])
 
     strips = [Strip("Input", enlarged(np.stack(pictures)))]
@@ -178,5 +178,8 @@ def save_comparisons(comparisons: list[tuple[Table, list[Strip]]], path: Path) -
 def join_tiles(tiles: np.ndarray) -> np.ndarray:
     """Tiles [N, H, W, 3] side by side, each in a white frame."""
     frame = max(1, tiles.shape[1] // 32)
-    framed = np.pad(tiles, ((0, 0), (frame, frame), (frame, frame), (0, 0)), constant_values=255)
-    return np.concatenate(framed, axis=1)
+    return np.concatenate(_framed(tiles, frame, frame), axis=1)
+
+
+def _framed(tiles: np.ndarray, before: int, after: int) -> np.ndarray:
+    return np.pad(tiles, ((0, 0), (before, after), (before, after), (0, 0)), constant_values=255)

@@ -9,7 +9,7 @@ from functools import cache
 from benchmark.leaderboard.sheets import Cell, Column, Sheet
 
 _LINES_PER_PAGE = 36
-_WRAPPED_CHARACTERS, _WRAPPED_WIDTH = 40, "17em"
+_WRAPPED_CHARACTERS, _WRAPPED_WIDTH = 24, "11em"
 _TABLES_PER_FLUSH = 8  # LaTeX holds few floats that it has not yet placed.
 _SYMBOLS = {
     **{each: "\\" + each for each in "&%$#_{}"},
@@ -93,7 +93,7 @@ def _table(sheet: Sheet, rows: slice, label: str) -> str:
     return "\n".join(
         [
             r"\begin{table}[htbp]",
-            r"\centering\setlength{\belowcaptionskip}{4pt}",
+            r"\centering\setlength{\belowcaptionskip}{4pt}\setlength{\tabcolsep}{4pt}",
             f"\\caption{{{escape(caption)}}}",
             f"\\label{{tab:{label}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

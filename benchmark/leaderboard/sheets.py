@@ -15,6 +15,8 @@ MAIN_METRICS = (
     *("ari_fg", "ari_fg_bare", "ari_all", "mbo", "mbo_bare", "miou", "mbo_amodal", "mse"),
     *STUDY_METRICS,
 )
+PRINT_METRICS = ("ari_fg", "ari_fg_bare", "mbo", "mbo_amodal", "mse")
+"""As many as are legible across a page."""
 # Tables of photographs report it. Elsewhere an object is often its whole class.
 _WITH_CLASS_MBO = ("pascal_voc", "coco")
 LEGEND = (
@@ -62,8 +64,9 @@ class Sheet:
 def lay_out(table: Table, metrics: Sequence[str], name: Naming = str) -> Sheet:
     """Columns that would be empty are left out."""
     rows = table.rows
-    if tuple(metrics) == MAIN_METRICS and table.dataset in _WITH_CLASS_MBO:
-        metrics = [*metrics[:5], "mbo_class", *metrics[5:]]
+    if tuple(metrics) in (MAIN_METRICS, PRINT_METRICS) and table.dataset in _WITH_CLASS_MBO:
+        after = metrics.index("mbo") + 1
+        metrics = [*metrics[:after], "mbo_class", *metrics[after:]]
     metrics = [metric for metric in metrics if any(row.has_measured(metric) for row in rows)]
     scores = [
         Column(COLUMNS[metric].title, score_cells(rows, metric), True, COLUMNS[metric][1])

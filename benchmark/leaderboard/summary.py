@@ -10,6 +10,7 @@ from benchmark.leaderboard.pooling import Row, Table
 from benchmark.leaderboard.sheets import Cell, Column, Naming, Sheet, score_cells, text_column
 from benchmark.metric_names import BARE, COLUMNS
 from benchmark.roster import GRID_DATASETS, GRID_MODELS
+from benchmark.runs.per_image import SCORES_FILE
 from benchmark.text import printable
 
 SUMMARY_METRICS = ("ari_fg", "ari_fg_bare", "mbo_amodal")
@@ -99,10 +100,12 @@ def _sheet(overview: Overview, metric: str, name: Naming) -> Sheet:
     return Sheet(heading, f"summary-{metric}", columns, [" ".join(notes)] * bool(notes), sources)
 
 
-def _standing(row: Row) -> tuple[bool, int, str]:
+def _standing(row: Row) -> tuple[bool, int, bool, str]:
     if not row.runs:
-        return True, 0, ""
-    return row.first.folder.parent.name == "evaluations", -len(row.runs), row.settings
+        return True, 0, True, ""
+    folder = row.first.folder
+    is_older = not (folder / SCORES_FILE).exists()
+    return folder.parent.name == "evaluations", -len(row.runs), is_older, row.settings
 
 
 def _place(name: str, usual: Sequence[str]) -> tuple[int, str]:

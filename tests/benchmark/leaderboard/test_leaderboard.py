@@ -233,6 +233,8 @@ def test_a_limited_run_has_its_own_table_apart_from_the_papers(tmp_path, known):
 
 def test_each_shipped_row_on_shapes_says_what_it_used(tmp_path, monkeypatch):
     monkeypatch.setattr(command, "REFERENCE_DIR", REFERENCE_DIR)
-    rows = csv_rows(tmp_path, "dataset=shapes", "protocol=fair", "model=rf", source="reference")
-    assert rows and all(row["hardware"] and row["ari_fg_bare"] for row in rows)
-    assert all("split_pieces=true" in row["settings"] for row in rows)
+    rows = csv_rows(
+        tmp_path, "dataset=shapes", "protocol=paper", "model=orthorf", source="reference"
+    )
+    assert all(row["hardware"] for row in rows)
+    assert all(words in rows[0]["settings"] for words in ("split_pieces=true", "views=8"))

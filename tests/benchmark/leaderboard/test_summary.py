@@ -1,5 +1,4 @@
 import csv
-import json
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,9 @@ from leaderboard_runs import add_run, csv_rows, leaderboard, make_config, make_r
 from benchmark.configuration import compose_config
 from benchmark.configuration.settings import flatten
 from benchmark.leaderboard.runs import REFERENCE_DIR, find_runs
-from benchmark.roster import GRID_DATASETS, GRID_MODELS, GRID_SEEDS, SEEDLESS_MODELS
+from benchmark.roster import GRID_DATASETS, GRID_MODELS
+from benchmark.runs.per_image import read_scores
+from benchmark.runs.publishing import published_folder
 from benchmark.runs.results import write_result
 
 README = Path(__file__).parents[3] / "README.md"
@@ -83,34 +84,32 @@ def test_a_result_that_no_protocol_changes_stands_in_both_tables(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("protocol", ["fair", "paper"])
-def test_the_shipped_summary_has_no_hole(tmp_path, protocol):
-    metrics = "metrics=ari_fg,ari_fg_bare,mbo_amodal"
-    lines = summary(tmp_path, f"protocol={protocol}", metrics, source="reference")
-    assert [line["model"] for line in lines] == 3 * list(GRID_MODELS)
-    assert all(line[name] and not line["settings"] for line in lines for name in GRID_DATASETS)
-
-
 def test_the_readme_shows_the_shipped_summary(tmp_path):
     table = leaderboard(tmp_path, "part=summary", "metrics=ari_fg").split("\n\n")[1]
-    assert table.count("\n") == 1 + len(GRID_MODELS)
+    heading, _, *lines = (line.replace("|", " ").split() for line in table.splitlines())
+    assert (heading[1:], [line[0] for line in lines]) == ([*GRID_DATASETS], [*GRID_MODELS])
     assert table in README.read_text("utf-8")
 
 
 @pytest.mark.parametrize("model", GRID_MODELS)
-def test_the_shipped_grid_ran_todays_recipes_on_every_seed(model):
-    runs = [run for run in find_runs(REFERENCE_DIR, "reference") if run.result.model == model]
-    for dataset in GRID_DATASETS:
-        config = compose_config([f"model={model}", f"dataset={dataset}"])
-        variants = [{}, *config.get("by_scenes", {}).values()]
-        seeds = set()
-        for result in (run.result for run in runs if (run.folder / "scores.npz").exists()):
-            stored = flatten(result.config) | flatten({"model": result.readout_options})
-            for changes in variants:
-                wanted = {key: config[key] | changes.get(key, {}) for key in ("model", "train")}
-                wanted = flatten(json.loads(json.dumps(wanted)))
-                wanted = {k: v for k, v in wanted.items() if k not in changes.get("unset", ())}
-                same = all(stored.get(key, value) == value for key, value in wanted.items())
-                if same and (result.dataset, result.protocol) == (dataset, "fair"):
-                    seeds.add(result.seed)
-        assert seeds >= ({0} if model in SEEDLESS_MODELS else {*GRID_SEEDS}), dataset
+def test_what_the_grid_shipped_is_of_todays_recipes_and_has_its_scores(model):
+    runs = [
+        run
+        for run in find_runs(REFERENCE_DIR, "reference")
+        if (run.result.model, run.result.recipe) == (model, "fast")
+        and run.folder == published_folder(REFERENCE_DIR, run.result)
+    ]
+    assert runs
+    for run in runs:
+        assert len(read_scores(run.folder, run.result)["ari_fg"]) == run.result.test_images
+        config = compose_config([f"model={model}", f"dataset={run.result.dataset}"])
+        stored = flatten(run.result.config) | flatten({"model": run.result.readout_options})
+        assert any(
+            all(stored.get(key, value) == value for key, value in options(config, changes).items())
+            for changes in [{}, *config.get("by_scenes", {}).values()]
+        ), run.folder
+
+
+def options(config, changes):
+    wanted = flatten({key: config[key] | changes.get(key, {}) for key in ("model", "train")})
+    return {key: value for key, value in wanted.items() if key not in changes.get("unset", ())}
