@@ -40,8 +40,8 @@ class TrainSettings(_Documented):
     """how often a run whose masks are lost may start again"""
     judged_at: tuple[PositiveInt, ...] = ()
     """the steps at which it may"""
-    tolerated: tuple[Literal["collapsed", "fragmented", "split_by_position"], ...] = ()
-    """the flags that are no reason to"""
+    leniency: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 1.0
+    """multiplies the diagnosis's limits there, for a run that is judged young"""
     precision: Literal["auto", "bf16", "float32"] = "auto"
     """bf16 where the hardware has it; or bf16, float32"""
     compile: bool | Auto = "auto"

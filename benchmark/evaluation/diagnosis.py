@@ -101,18 +101,18 @@ class Examination:
         self._examined += len(labels)
         self._plain += int(plain.sum())
 
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self, leniency: float = 1.0) -> Diagnosis:
         found = torch.cat(self._found) if self._found else torch.zeros(0)
         if found.isnan().all():
             return Diagnosis(None, {}, [])
         mean, measures = found.nanmean().item(), self._measures()
-        high = {name for name, value in measures.items() if (value or 0) > LIMITS[name]}
+        high = {name for name in measures if (measures[name] or 0) > leniency * LIMITS[name]}
         low = {name for name, value in measures.items() if value is not None} - high
         # Only the fullest image need hold as many objects as the run looks for.
         few = mean < 2**_EXPONENT or found.nan_to_num(0).max().item() < self._most**_EXPONENT
         short = mean < _USUAL_SHARE * self._most
         merges = "mixed" in high or (short and bool({"joined", "oversized"} & high))
-        torn = (measures["cut"] or 0) > _TORN
+        torn = (measures["cut"] or 0) > leniency * _TORN
         flags = {
             "collapsed": self._most > 1 and (merges or (few and "joined" not in low)),
             "fragmented": "specks" in high or torn or ("strays" in high and not few),

@@ -72,10 +72,12 @@ def evaluate(
     protocol: str = "fair",
     limit: int | None = None,
     bare: bool = False,
+    leniency: float = 1.0,
 ) -> Evaluation:
     """Scores the whole split, or its first `limit` images, on the model's device.
 
     bare: where the read-out has extras, the `BARE` scores too, unless the images need tiles.
+    leniency: multiplies the limits of the diagnosis.
     """
     scores: dict[str, list[Tensor]] = defaultdict(list)
     examination, first = Examination(model.num_objects), []
@@ -109,7 +111,7 @@ def evaluate(
     if "mse" in scores and not torch.cat(scores["mse"]).isfinite().all():
         raise UserError("The model's reconstruction holds NaN or infinity")
     examples = joined(first, torch.device("cpu"), kept)
-    diagnosis, each = examination.diagnosis(), per_image(scores)
+    diagnosis, each = examination.diagnosis(leniency), per_image(scores)
     return Evaluation(*average(scores, images), images, diagnosis, examples, each, protocols_agree)
 
 

@@ -20,7 +20,7 @@ def training_options(config: Mapping[str, Section], neutral: Mapping[str, Any]) 
     if options.get("train.schedule") != "exponential":
         options.pop("train.halving_steps", None)
     if not (options.get("train.restarts") and options.get("train.judged_at")):
-        for key in "restarts", "judged_at", "tolerated":
+        for key in "restarts", "judged_at", "leniency":
             options.pop(f"train.{key}", None)
     if not options.get("train.clip_norm"):
         options.pop("train.clip_norm", None)

@@ -17,9 +17,10 @@ def attempt_seed(seed: int, restarts: int) -> int:
     return int(np.random.SeedSequence([seed, restarts]).generate_state(1)[0]) if restarts else seed
 
 
-def faults(model: ObjectCentricModel, data: Dataset) -> list[str]:
+def faults(model: ObjectCentricModel, data: Dataset, leniency: float) -> list[str]:
     """The diagnosis of the model as it stands, on every rank."""
     if isinstance(model, ReadoutModel) and model.readout == "calibrated":
         model = model.with_readout("layers")  # Calibration hides the ghosts that mark a lost run.
     images = Split(spread_sample(data.split("train").images, _JUDGED_IMAGES).numpy())
-    return from_first_rank(evaluate(model, images).diagnosis.flags if is_first_rank() else [])
+    judged = evaluate(model, images, leniency=leniency) if is_first_rank() else None
+    return from_first_rank(judged.diagnosis.flags if judged else [])

@@ -214,8 +214,7 @@ class Trainer:
 
     def _restart_if_lost(self) -> None:
         started, step = time.perf_counter(), self.step.done
-        raised = faults(self.model, self.spec.data)
-        found = [flag for flag in raised if flag not in self.spec.train.tolerated]
+        found = faults(self.model, self.spec.data, self.spec.train.leniency)
         self.seconds += time.perf_counter() - started
         if not found:
             return

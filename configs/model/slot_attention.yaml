@@ -12,7 +12,7 @@ recipes:
         warmup_steps: 100
         restarts: 7  # slots often keep to regions, and never find the pieces
         judged_at: [1000]
-        tolerated: [fragmented]  # every run is, so early
+        leniency: 2.5
     - backbone: true
       model: {soft_masks: true}
 

@@ -72,7 +72,7 @@ def test_weights_are_those_of_the_first_sound_seed(
     from benchmark.evaluation.diagnosis import Diagnosis, Examination
 
     verdicts = iter(flags)
-    monkeypatch.setattr(Examination, "diagnosis", lambda _: Diagnosis(2.0, {}, next(verdicts)))
+    monkeypatch.setattr(Examination, "diagnosis", lambda *_: Diagnosis(2.0, {}, next(verdicts)))
     options = ["model=cae", "seed=0,1", "protocol=paper", "train.restarts=0", "weights=w", *TINY]
     assert grid.main(options) == 0
     assert [load_model(path)._origin.config["seed"] for path in workspace.glob("w/*")] == seeds

@@ -7,6 +7,7 @@ from quick_plugins import Denoiser
 from run_files import only_run
 
 from benchmark.datasets import Split
+from benchmark.evaluation import diagnosis
 from benchmark.run import main
 from benchmark.runs.results import read_result
 from benchmark.training import restarts
@@ -28,7 +29,7 @@ def same(one, other):
 
 def test_a_sound_run_is_left_as_it_is_and_is_judged_without_labels(quick, monkeypatch, capsys):
     judged, evaluate = [], restarts.evaluate
-    monkeypatch.setattr(restarts, "evaluate", lambda m, s: judged.append(s) or evaluate(m, s))
+    monkeypatch.setattr(restarts, "evaluate", lambda m, s, **_: judged.append(s) or evaluate(m, s))
     assert main([*quick, *JUDGED, "log.validate_every=20"]) == 0
     assert "masks sound" in capsys.readouterr().out
     assert main([*quick, "results_dir=unjudged"]) == 0
@@ -52,11 +53,15 @@ def test_a_lost_run_starts_again_within_its_budget_and_says_so(quick, capsys):
     assert not same("results", "once")
 
 
-@pytest.mark.parametrize(("flag", "count"), [("collapsed", 0), ("fragmented", 2)])
-def test_a_tolerated_flag_restarts_nothing_and_is_still_reported(quick, flag, count):
-    assert main([*quick, *LOST, f"train.tolerated=[{flag}]"]) == 0
+@pytest.mark.parametrize(("leniency", "count"), [(1, 2), (2.5, 0)])
+def test_a_lenient_judge_lets_a_run_go_on_that_is_still_flagged(
+    quick, monkeypatch, leniency, count
+):
+    measures = dict.fromkeys(diagnosis.LIMITS, 0.0) | {"cut": 0.14, "by_place": 0.4}
+    monkeypatch.setattr(diagnosis.Examination, "_measures", lambda _: measures)
+    assert main([*quick, *JUDGED, f"train.leniency={leniency}"]) == 0
     result = read_result(only_run() / "result.json")
-    assert (len(result.restarts), result.flags) == (count, ["collapsed"])
+    assert (len(result.restarts), result.flags) == (count, ["fragmented", "split_by_position"])
 
 
 @pytest.mark.parametrize("stop", [7, 15, 22])
