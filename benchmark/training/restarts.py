@@ -17,7 +17,7 @@ def attempt_seed(seed: int, restarts: int) -> int:
     return int(np.random.SeedSequence([seed, restarts]).generate_state(1)[0]) if restarts else seed
 
 
-def faults(model: ObjectCentricModel, data: Dataset, leniency: float) -> list[str]:
+def faults(model: ObjectCentricModel, data: Dataset, leniency: float = 1.0) -> list[str]:
     """The diagnosis of the model as it stands, on every rank."""
     if isinstance(model, ReadoutModel) and model.readout == "calibrated":
         model = model.with_readout("layers")  # Calibration hides the ghosts that mark a lost run.
