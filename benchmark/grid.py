@@ -34,8 +34,7 @@ from ocl_orthorf.options import parse
 def main(arguments: Sequence[str] | None = None) -> int:
     given = with_config_dir_option(sys.argv[1:] if arguments is None else arguments)
     if wants_help(given):
-        print(__doc__)
-        return 0
+        return exit_status(lambda: print(__doc__))
     return exit_status(lambda: _main(given))
 
 
