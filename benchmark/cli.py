@@ -31,8 +31,7 @@ def run_command(command: Command, arguments: Sequence[str] | None = None) -> int
     """Calls `command` with the command line's options, and returns the exit status."""
     given = list(sys.argv[1:] if arguments is None else arguments)
     if wants_help(given):
-        print(_help_text(command))
-        return 0
+        return exit_status(lambda: print(_help_text(command)))
     return exit_status(lambda: command(**_parse_options(command, given)))
 
 

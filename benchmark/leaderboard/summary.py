@@ -11,6 +11,7 @@ from benchmark.leaderboard.sheets import Cell, Column, Naming, Sheet, score_cell
 from benchmark.metric_names import BARE, COLUMNS
 from benchmark.roster import GRID_DATASETS, GRID_MODELS
 from benchmark.runs.per_image import SCORES_FILE
+from benchmark.runs.publishing import run_folder
 from benchmark.text import printable
 
 SUMMARY_METRICS = ("ari_fg", "ari_fg_bare", "mbo_amodal")
@@ -105,7 +106,7 @@ def _standing(row: Row) -> tuple[bool, int, bool, str]:
         return True, 0, True, ""
     folder = row.first.folder
     is_older = not (folder / SCORES_FILE).exists()
-    return folder.parent.name == "evaluations", -len(row.runs), is_older, row.settings
+    return run_folder(folder) != folder, -len(row.runs), is_older, row.settings
 
 
 def _place(name: str, usual: Sequence[str]) -> tuple[int, str]:
