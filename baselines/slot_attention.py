@@ -1,6 +1,8 @@
 """Slot Attention (Locatello et al. 2020), and DINOSAUR's form of it (Seitzer et al. 2023)."""
 
+import copy
 import math
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +13,8 @@ from baselines.noise import fixed_noise
 from baselines.slot_decoders import DECODERS, SoftPosition
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
+from ocl_orthorf.readout import Readout
+from ocl_orthorf.readout.ground import foreground
 
 # How far a decoded colour must lie from the ground's to count as part of an object.
 _CONTRAST = 0.1
@@ -72,13 +76,13 @@ class SlotCompetition(nn.Module):
         self.update = GatedUpdate(size)
         self.mlp = _mlp(size, mlp_factor * size, size)
 
-    def forward(self, features: Tensor, noise: Tensor) -> Tensor:
+    def forward(self, features: Tensor, noise: Tensor, extra_iterations: int = 0) -> Tensor:
         """Features [B, P, F] and standard normal noise [B, K, D] to slots [B, K, D]."""
         features = self.feature_norm(features.to(noise.dtype))
         slots = self.mean + self.log_spread.exp() * noise
         # Keys and values are linear, so their maps act on the few slots, not on every pixel.
         query_to_features = self.key.weight.T @ self.query.weight / slots.shape[-1] ** 0.5
-        for _ in range(self.iterations):
+        for _ in range(self.iterations + extra_iterations):
             logits = F.linear(self.slot_norm(slots), query_to_features) @ features.mT
             attention = logits.to(slots.dtype).softmax(1) + 1e-8
             gathered = attention / attention.sum(2, keepdim=True) @ features
@@ -94,11 +98,13 @@ class SlotAttention(ObjectCentricModel):
     DINOSAUR's with `feature_input`. mlp_factor: the slots' MLP is this many times their size.
     soft_masks: over a backbone, the alpha masks are enlarged, and not their winners.
     patch: the networks read and draw squares of this many pixels a side, in place of pixels.
-    kernel: the side of their convolutions.
+    kernel: the side of their convolutions. extra_iterations: further rounds, when segmenting.
+    foreground_margin: the shared read-out's rule, which takes a plain ground out of the slots.
     """
 
     version = 1
     readout = "alpha masks"
+    readout_options = ("extra_iterations", "foreground_margin")
     adjustable_options = ("num_objects", "slots", "iterations")
     scoring_noise: Tensor
 
@@ -117,6 +123,8 @@ class SlotAttention(ObjectCentricModel):
         soft_masks: bool = False,
         patch: int = 1,
         kernel: int = 5,
+        extra_iterations: int = 0,
+        foreground_margin: float | None = None,
     ) -> None:
         super().__init__(image_shape, num_objects)
         slots = num_objects + 1 if slots is None else slots
@@ -127,13 +135,16 @@ class SlotAttention(ObjectCentricModel):
         check_at_least(2, slots=slots, slot_size=slot_size, width=width)
         check_at_least(1, iterations=iterations, decoder_width=decoder_width, mlp_factor=mlp_factor)
         check_at_least(1, patch=patch, kernel=kernel)
+        check_at_least(0, extra_iterations=extra_iterations)
         check_choice("decoder", decoder, DECODERS)
         if kernel % 2 == 0:
             raise UserError(f"kernel must be odd, not {kernel}")
         if patch > min(self.image_shape[1:]):
             raise UserError(f"patch={patch} is larger than the images")
         self.feature_input, self.soft_masks = feature_input, soft_masks
-        self.patch = patch
+        self.patch, self.extra_iterations = patch, extra_iterations
+        self._ground = Readout().updated(foreground_margin=foreground_margin)
+        self.knows_background = foreground_margin is not None and not feature_input
         channels = self.image_shape[0] * patch**2
         rows, columns = (math.ceil(side / patch) for side in self.image_shape[1:])
         feature_size = slot_size if feature_input else width
@@ -165,22 +176,31 @@ class SlotAttention(ObjectCentricModel):
 
     def find_objects(self, images: Tensor) -> Segmentation:
         noise = self.scoring_noise.expand(len(images), -1, -1)
-        slots, contents, logits = self._decompose(images, noise)
+        slots, contents, logits = self._decompose(images, noise, self.extra_iterations)
         labels = logits.max(1).indices
         if self.feature_input:
             shares = logits.softmax(1) if self.soft_masks else None
             return Segmentation(labels, objects=slots, shares=shares)
         amodal = amodal_masks(images, contents, logits)
+        if self.knows_background:
+            labels = (labels + 1) * foreground(images, self._ground)
         return Segmentation(labels, amodal, slots, _blend(contents, logits).clamp(0, 1))
 
-    def _decompose(self, images: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def and_bare(self) -> tuple[Self, Self | None]:
+        bare = copy.copy(self)
+        bare.knows_background = False
+        return self, bare if self.knows_background else None
+
+    def _decompose(
+        self, images: Tensor, noise: Tensor, extra_iterations: int = 0
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Slots [B, K, D], their contents [B, K, C, H, W] and alpha logits [B, K, H, W]."""
         height, width = images.shape[2:]
         if self.patch > 1:
             padded = F.pad(images, (0, -width % self.patch, 0, -height % self.patch))
             images = F.pixel_unshuffle(padded, self.patch)
         features = images.flatten(2).mT if self.feature_input else self.encoder(2 * images - 1)
-        slots = self.competition(self.project(features.to(noise.dtype)), noise)
+        slots = self.competition(self.project(features.to(noise.dtype)), noise, extra_iterations)
         decoded = self.decoder(slots.flatten(0, 1))
         if self.patch > 1:
             decoded = F.pixel_shuffle(decoded, self.patch)[..., :height, :width]

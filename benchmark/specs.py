@@ -105,9 +105,9 @@ class ScoringSpec(_Spec):
         """The result for a run of `config`, before anything is measured."""
         model = with_defaults(config["model"] | self.model, model_class)
         own = getattr(model_class, "readout_options", ())
-        readout = {key: model[key] for key in own if key in model}
+        readout = {key: model[key] for key in own_readout_changes(model, model_class)}
         if _shares_readout(model_class):
-            shared = Readout().updated(**{key: readout.pop(key) for key in READOUT_OPTIONS})
+            shared = Readout().updated(**{key: model[key] for key in READOUT_OPTIONS})
             on_features, has_axes = (
                 bool(config.get("backbone")),
                 getattr(model_class, "has_axes", False),
@@ -157,6 +157,14 @@ def without_readout(config: Config, model_class: Factory) -> dict[str, Section]:
     model = {key: value for key, value in config["model"].items() if key not in readout}
     others = {key: config.get(key) for key in ("dataset", "backbone", "train")}
     return {"model": model} | {key: section for key, section in others.items() if section}
+
+
+def own_readout_changes(model: Section, model_class: Factory) -> list[str]:
+    """Its read-out options, the shared read-out's aside, that are not at their default."""
+    shared = READOUT_OPTIONS if _shares_readout(model_class) else ()
+    own = [key for key in getattr(model_class, "readout_options", ()) if key not in shared]
+    defaults = option_defaults(model_class)
+    return [key for key in own if key in model and model[key] != defaults.get(key, ...)]
 
 
 def neutral_values(config: Config, model_class: Factory) -> dict[str, Any]:

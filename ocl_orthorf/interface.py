@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -137,6 +137,10 @@ class ObjectCentricModel(nn.Module, ABC):
     def finds_layers(self) -> bool:
         """Whether a label is a layer that fills the image, and the same layer in every image."""
         return False
+
+    def and_bare(self) -> tuple[Self, Self | None]:
+        """It, and it without the shared read-out's extras, if it uses any."""
+        return self, None
 
     def trained_part(self) -> "ObjectCentricModel":
         """The part that learns, and that a checkpoint holds."""

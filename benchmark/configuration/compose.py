@@ -149,6 +149,7 @@ class _Composer:
             if key.startswith(("model.", "train.")) and before.get(key, ...) != value
         ]
         plain: Any = OmegaConf.to_container(config, resolve=True)
+        changed += [f"scenes={plain['scenes']}"] * (plain["scenes"] != "auto")
         return _with_whole_paths(plain | {"changed": changed})
 
     def _files(self, settings: Config) -> DictConfig:

@@ -81,7 +81,7 @@ class Changes(Options):
 class RunConfig(_Documented):
     """Constructors check `model`, `dataset` and `backbone`. Users may add keys of their own.
 
-    changed: the model and train options that the user set, for a row's label.
+    changed: the model and train options that the user set, and any `scenes=…`, for a row's label.
     by_scenes: `model` and `train` are for `scenes=kinds`. This is what differs for the others.
     """
 

@@ -86,9 +86,7 @@ def evaluate(
     kept = min(
         max(_EXAMPLE_PIXELS // math.prod(split.images.shape[2:]), _FEWEST_EXAMPLES), _MOST_EXAMPLES
     )
-    without_extras = None
-    if bare and not tiled and isinstance(model, ReadoutModel) and model.reading.has_extras:
-        model, without_extras = model.and_bare()
+    model, without_extras = model.and_bare() if bare and not tiled else (model, None)
     for scenes in segment_split(model, split, protocol, limit):
         measured = _scores(scenes, has_masks(model))
         if without_extras is not None and scenes.labels is not None:
@@ -115,7 +113,7 @@ def evaluate(
     return Evaluation(*average(scores, images), images, diagnosis, examples, each, protocols_agree)
 
 
-def _bare_scores(bare: ReadoutModel, scenes: Scenes, protocol: str) -> dict[str, Tensor]:
+def _bare_scores(bare: ObjectCentricModel, scenes: Scenes, protocol: str) -> dict[str, Tensor]:
     found = scored = bare.segment(scenes.images)
     if protocol == "paper" and scenes.labels is not None:
         scored = _without_overlaps(bare, scenes.images, found, scenes.labels)

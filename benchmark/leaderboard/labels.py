@@ -24,6 +24,7 @@ def label_rows(table: Table) -> None:
     for (model, _, recipe), rows in rivals.items():
         named = recipe is not None and recipes[model] != {_DEFAULT_RECIPE}
         for row, parts in zip(rows, _row_differences(rows), strict=True):
+            parts[:0] = _named_scenes(row)
             if named:
                 parts.insert(0, f"recipe={recipe}")
             trained_on = row.sample.config.get("dataset", {})
@@ -40,6 +41,7 @@ def chosen_settings(row: Row) -> str:
     keys = [*result.changed, *(f"scoring.{key}" for key in result.adjusted)]
     keys += ["backbone.name"] * ("backbone.name" in options)
     parts = [f"recipe={result.recipe}"] * (result.recipe not in (None, "none", _DEFAULT_RECIPE))
+    parts += _named_scenes(row)
     return ", ".join(parts + [f"{_shorten(key)}={options[key]}" for key in keys if key in options])
 
 
@@ -86,6 +88,10 @@ def _row_differences(rows: list[Row]) -> list[list[str]]:
             if row.runs and len(seen[tuple(own.items())]) > 1:
                 label.append(f"{outcome}={getattr(row.sample, outcome)}")
     return labels
+
+
+def _named_scenes(row: Row) -> list[str]:
+    return [each for each in row.sample.changed if each.startswith("scenes=")]
 
 
 def _always_named(row: Row) -> list[str]:

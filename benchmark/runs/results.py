@@ -38,6 +38,7 @@ class Result(BaseModel):
     environment: versions and hardware. The leaderboard shows its `device` beside times.
     config: how the run was trained: those of `CONFIG_SECTIONS` that are set, with no read-out.
     defaults, changed: by dotted key, each option's default, and which ones the user set.
+        Scenes that the user named are among those, as `scenes=kinds`.
     """
 
     model_config = ConfigDict(protected_namespaces=())

@@ -16,7 +16,7 @@ from benchmark.configuration.settings import RunConfig
 from benchmark.evaluation import evaluate
 from benchmark.runs.folder import RunFolder
 from benchmark.runs.results import RESULT_FILE
-from benchmark.specs import TrainingSpec
+from benchmark.specs import TrainingSpec, own_readout_changes
 from benchmark.survey import DESCRIPTIONS
 from benchmark.text import duration
 from benchmark.training.inputs import training_inputs
@@ -26,11 +26,13 @@ from benchmark.training.restarts import attempt_seed, faults
 from benchmark.training.step import TrainStep
 from benchmark.training.tracking import Tracker
 from ocl_orthorf.backbone import backbone_digest
-from ocl_orthorf.building import build_model, load_weights
+from ocl_orthorf.building import build_model, load_weights, restore_model
 from ocl_orthorf.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from ocl_orthorf.devices import describe_environment, find_device
 from ocl_orthorf.distributed import world_size
 from ocl_orthorf.errors import UserError
+from ocl_orthorf.interface import ObjectCentricModel
+from ocl_orthorf.options import option_defaults
 
 _TRAINING_PER_VALIDATION = 50
 _MOST_VALIDATIONS = 50
@@ -214,7 +216,7 @@ class Trainer:
 
     def _restart_if_lost(self) -> None:
         started, step = time.perf_counter(), self.step.done
-        found = faults(self.model, self.spec.data, self.spec.train.leniency)
+        found = faults(self._model_to_judge(), self.spec.data, self.spec.train.leniency)
         self.seconds += time.perf_counter() - started
         if not found:
             return
@@ -232,6 +234,14 @@ class Trainer:
         self._first_step = self._recorded_step = self.validated_step = 0
         # Else a resumed run would go back to the attempt that was given up.
         self._save()
+
+    def _model_to_judge(self) -> ObjectCentricModel:
+        """Read-out options are no part of a run's name, so they must not decide a restart."""
+        spec, defaults = self.spec, option_defaults(self.spec.model_class)
+        changed = own_readout_changes(spec.model, spec.model_class)
+        if not (plain := {key: defaults[key] for key in changed if key in defaults}):
+            return self.model
+        return restore_model(self.checkpoint(), self.device, spec.model_class, plain)
 
     def _validation_is_due(self) -> bool:
         every, done = self.config.log.validate_every, self.step.done

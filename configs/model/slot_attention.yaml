@@ -1,7 +1,8 @@
 name: slot_attention
 recipes:
   fast:
-    - train: {steps: 10000, batch_size: 64, warmup_steps: 1000, clip_norm: 1.0}
+    - model: {extra_iterations: 2, foreground_margin: 0.1}
+      train: {steps: 10000, batch_size: 64, warmup_steps: 1000, clip_norm: 1.0}
     - datasets: [generated_tetrominoes, tetrominoes]
       model: {patch: 2, kernel: 3, decoder_width: 48}
       train:
@@ -13,8 +14,10 @@ recipes:
         restarts: 7  # slots often keep to regions, and never find the pieces
         judged_at: [1000]
         leniency: 2.5
+    - datasets: [sem, sem_noisy]  # no plain ground
+      model: {foreground_margin: null}
     - backbone: true
-      model: {soft_masks: true}
+      model: {soft_masks: true, extra_iterations: 0, foreground_margin: null}
 
   paper:  # Locatello et al. (2020)
     - train:

@@ -53,8 +53,10 @@ class ReadoutModel(ObjectCentricModel):
             other._origin = origin.model_copy(update={"config": config})
         return other
 
-    def and_bare(self) -> tuple[Self, Self]:
-        """It, and it without extras. Given the same images in turn, the second needs no pass."""
+    def and_bare(self) -> tuple[Self, Self | None]:
+        """Given the same images in turn, the second needs no pass of the network."""
+        if not self.reading.has_extras:
+            return self, None
         whole, bare = copy.copy(self), copy.copy(self)
         bare._use(self.reading.bare())
         kept: list[tuple[Tensor, Maps]] = []

@@ -57,6 +57,10 @@ class Denoiser(ObjectCentricModel):
         return Segmentation(labels * (not self.one_mask), reconstruction=reconstruction)
 
 
+class Adjustable(Denoiser):
+    readout_options = ("one_mask",)
+
+
 class Bars(Dataset):
     """A dim and a bright bar. A number in the file at `path` changes the images."""
 

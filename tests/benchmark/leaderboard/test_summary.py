@@ -63,6 +63,12 @@ def test_a_line_keeps_one_setting_on_all_datasets(tmp_path):
     assert (line["settings"], line["mnist_shape"], line["shapes"]) == ("steps=5", "0.5", "0.5")
 
 
+def test_named_scenes_do_not_pass_for_the_default(tmp_path):
+    assert compose_config([])["changed"] == []
+    add_run(tmp_path, changed=compose_config(["scenes=kinds"])["changed"])
+    assert summary(tmp_path)[0]["settings"] == csv_rows(tmp_path)[0]["settings"] == "scenes=kinds"
+
+
 def test_bare_scores_repeat_the_usual_ones_only_without_extras(tmp_path):
     extras = {"readout_options": {"split_pieces": True}}
     add_run(tmp_path, "plain", ari=0.25)

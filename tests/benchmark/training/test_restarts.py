@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from quick_plugins import Denoiser
+from quick_plugins import Adjustable, Denoiser
 from run_files import only_run
 
 from benchmark.datasets import Split
@@ -51,6 +51,16 @@ def test_a_lost_run_starts_again_within_its_budget_and_says_so(quick, capsys):
 
     assert main([*quick, *LOST, "train.restarts=1", "results_dir=once"]) == 0
     assert not same("results", "once")
+
+
+def test_a_read_out_option_never_decides_the_weights(quick):
+    options = [*quick, f"model._target_=quick_plugins.{Adjustable.__name__}"]
+    assert main([*options, *LOST]) == 0
+    assert main([*options, *JUDGED, "results_dir=plain"]) == 0
+    result = read_result(only_run() / "result.json")
+    assert (result.restarts, result.flags) == ([], ["collapsed"]) and same("results", "plain")
+    assert result.readout_options == {"one_mask": True}
+    assert read_result(only_run(Path("plain")) / "result.json").readout_options == {}
 
 
 @pytest.mark.parametrize(("leniency", "count"), [(1, 2), (2.5, 0)])
