@@ -13,6 +13,7 @@ from baselines.noise import fixed_noise
 from baselines.slot_decoders import DECODERS, SoftPosition
 from ocl_orthorf.errors import UserError, check_at_least, check_choice
 from ocl_orthorf.interface import ObjectCentricModel, Segmentation, TrainingOutput
+from ocl_orthorf.levelling import fit_ground
 from ocl_orthorf.readout import Readout
 from ocl_orthorf.readout.ground import foreground
 
@@ -76,13 +77,13 @@ class SlotCompetition(nn.Module):
         self.update = GatedUpdate(size)
         self.mlp = _mlp(size, mlp_factor * size, size)
 
-    def forward(self, features: Tensor, noise: Tensor, extra_iterations: int = 0) -> Tensor:
+    def forward(self, features: Tensor, noise: Tensor) -> Tensor:
         """Features [B, P, F] and standard normal noise [B, K, D] to slots [B, K, D]."""
         features = self.feature_norm(features.to(noise.dtype))
         slots = self.mean + self.log_spread.exp() * noise
         # Keys and values are linear, so their maps act on the few slots, not on every pixel.
         query_to_features = self.key.weight.T @ self.query.weight / slots.shape[-1] ** 0.5
-        for _ in range(self.iterations + extra_iterations):
+        for _ in range(self.iterations):
             logits = F.linear(self.slot_norm(slots), query_to_features) @ features.mT
             attention = logits.to(slots.dtype).softmax(1) + 1e-8
             gathered = attention / attention.sum(2, keepdim=True) @ features
@@ -98,13 +99,13 @@ class SlotAttention(ObjectCentricModel):
     DINOSAUR's with `feature_input`. mlp_factor: the slots' MLP is this many times their size.
     soft_masks: over a backbone, the alpha masks are enlarged, and not their winners.
     patch: the networks read and draw squares of this many pixels a side, in place of pixels.
-    kernel: the side of their convolutions. extra_iterations: further rounds, when segmenting.
+    kernel: the side of their convolutions.
     foreground_margin: the shared read-out's rule, which takes a plain ground out of the slots.
     """
 
     version = 1
     readout = "alpha masks"
-    readout_options = ("extra_iterations", "foreground_margin")
+    readout_options = ("foreground_margin",)
     adjustable_options = ("num_objects", "slots", "iterations")
     scoring_noise: Tensor
 
@@ -123,7 +124,6 @@ class SlotAttention(ObjectCentricModel):
         soft_masks: bool = False,
         patch: int = 1,
         kernel: int = 5,
-        extra_iterations: int = 0,
         foreground_margin: float | None = None,
     ) -> None:
         super().__init__(image_shape, num_objects)
@@ -135,14 +135,13 @@ class SlotAttention(ObjectCentricModel):
         check_at_least(2, slots=slots, slot_size=slot_size, width=width)
         check_at_least(1, iterations=iterations, decoder_width=decoder_width, mlp_factor=mlp_factor)
         check_at_least(1, patch=patch, kernel=kernel)
-        check_at_least(0, extra_iterations=extra_iterations)
         check_choice("decoder", decoder, DECODERS)
         if kernel % 2 == 0:
             raise UserError(f"kernel must be odd, not {kernel}")
         if patch > min(self.image_shape[1:]):
             raise UserError(f"patch={patch} is larger than the images")
         self.feature_input, self.soft_masks = feature_input, soft_masks
-        self.patch, self.extra_iterations = patch, extra_iterations
+        self.patch = patch
         self._ground = Readout().updated(foreground_margin=foreground_margin)
         self.knows_background = foreground_margin is not None and not feature_input
         channels = self.image_shape[0] * patch**2
@@ -176,14 +175,15 @@ class SlotAttention(ObjectCentricModel):
 
     def find_objects(self, images: Tensor) -> Segmentation:
         noise = self.scoring_noise.expand(len(images), -1, -1)
-        slots, contents, logits = self._decompose(images, noise, self.extra_iterations)
+        slots, contents, logits = self._decompose(images, noise)
         labels = logits.max(1).indices
         if self.feature_input:
             shares = logits.softmax(1) if self.soft_masks else None
             return Segmentation(labels, objects=slots, shares=shares)
         amodal = amodal_masks(images, contents, logits)
         if self.knows_background:
-            labels = (labels + 1) * foreground(images, self._ground)
+            painter = painting_slot(images, contents, logits)
+            labels = (painter + 1) * foreground(images, self._ground)
         return Segmentation(labels, amodal, slots, _blend(contents, logits).clamp(0, 1))
 
     def and_bare(self) -> tuple[Self, Self | None]:
@@ -191,16 +191,14 @@ class SlotAttention(ObjectCentricModel):
         bare.knows_background = False
         return self, bare if self.knows_background else None
 
-    def _decompose(
-        self, images: Tensor, noise: Tensor, extra_iterations: int = 0
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _decompose(self, images: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Slots [B, K, D], their contents [B, K, C, H, W] and alpha logits [B, K, H, W]."""
         height, width = images.shape[2:]
         if self.patch > 1:
             padded = F.pad(images, (0, -width % self.patch, 0, -height % self.patch))
             images = F.pixel_unshuffle(padded, self.patch)
         features = images.flatten(2).mT if self.feature_input else self.encoder(2 * images - 1)
-        slots = self.competition(self.project(features.to(noise.dtype)), noise, extra_iterations)
+        slots = self.competition(self.project(features.to(noise.dtype)), noise)
         decoded = self.decoder(slots.flatten(0, 1))
         if self.patch > 1:
             decoded = F.pixel_shuffle(decoded, self.patch)[..., :height, :width]
@@ -211,6 +209,17 @@ class SlotAttention(ObjectCentricModel):
 
 def _blend(contents: Tensor, logits: Tensor) -> Tensor:
     return (contents * logits.softmax(1)[:, :, None]).sum(1)
+
+
+def painting_slot(images: Tensor, contents: Tensor, logits: Tensor) -> Tensor:
+    """[B, H, W]: the slot that supplies most of each pixel's difference from a plain ground.
+
+    On a faint pixel, a slot that only paints the ground may have the largest alpha.
+    """
+    ground = fit_ground(images)
+    paint = (contents - ground.surface[:, None]).abs().amax(2)
+    paint = torch.where(ground.is_plain()[:, None, None, None], paint, 1)
+    return (logits.softmax(1) * paint).max(1).indices
 
 
 def amodal_masks(images: Tensor, contents: Tensor, logits: Tensor) -> Tensor:

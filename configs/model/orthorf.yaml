@@ -8,10 +8,10 @@ recipes:
       model: {positive_output: true, competition_warmup: [600, 1800]}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
     - scenes: [ground, other, features]
-      datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes]
+      datasets: [mnist_shape, mnist_shape_full, four_shapes]
       like: orthorf/emergent
     - scenes: [kinds]
-      datasets: [generated_tetrominoes, tetrominoes]
+      datasets: [shapes, generated_tetrominoes, tetrominoes]
       model:
         width: 32
         spare_components: 0
@@ -32,9 +32,11 @@ recipes:
         levelling: ground
         restarts: 2
         judged_at: [1500]
-    - datasets: [generated_tetrominoes, tetrominoes]  # their kinds repeat
+    - datasets: [shapes, generated_tetrominoes, tetrominoes]  # their kinds repeat
       model: {collage_matching: true, collage_fade: null, split_pieces: true}
       train: {restarts: 0}
+    - datasets: [shapes]
+      model: {views: 8}
     - scenes: [layers]
       datasets: [sem, sem_noisy]
       model:

@@ -7,10 +7,10 @@ recipes:
       model: {components: 6, architecture: standard, foreground_margin: 0.1}
       train: {steps: 15000, learning_rate: 4e-3, weight_decay: 0.03, clip_norm: 0.1}
     - scenes: [ground, layers, other, features]
-      datasets: [mnist_shape, mnist_shape_full, four_shapes, shapes, sem, sem_noisy]
+      datasets: [mnist_shape, mnist_shape_full, four_shapes, sem, sem_noisy]
       like: rf/emergent
     - scenes: [kinds]
-      datasets: [generated_tetrominoes, tetrominoes]
+      datasets: [shapes, generated_tetrominoes, tetrominoes]
       model:
         components: null
         spare_components: 0
@@ -28,9 +28,11 @@ recipes:
         levelling: ground
         restarts: 2
         judged_at: [1500]
-    - datasets: [generated_tetrominoes, tetrominoes]  # their kinds repeat
+    - datasets: [shapes, generated_tetrominoes, tetrominoes]  # their kinds repeat
       model: {collage_matching: true, collage_fade: null, split_pieces: true}
       train: {restarts: 0}
+    - datasets: [shapes]
+      model: {views: 8}
 
   emergent:
     - *any_data

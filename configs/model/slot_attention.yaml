@@ -1,7 +1,7 @@
 name: slot_attention
 recipes:
   fast:
-    - model: {extra_iterations: 2, foreground_margin: 0.1}
+    - model: {foreground_margin: 0.1}
       train: {steps: 10000, batch_size: 64, warmup_steps: 1000, clip_norm: 1.0}
     - datasets: [generated_tetrominoes, tetrominoes]
       model: {patch: 2, kernel: 3, decoder_width: 48}
@@ -17,7 +17,7 @@ recipes:
     - datasets: [sem, sem_noisy]  # no plain ground
       model: {foreground_margin: null}
     - backbone: true
-      model: {soft_masks: true, extra_iterations: 0, foreground_margin: null}
+      model: {soft_masks: true, foreground_margin: null}
 
   paper:  # Locatello et al. (2020)
     - train:

@@ -4,7 +4,13 @@ import pytest
 import torch
 from torch import nn
 
-from baselines.slot_attention import GatedUpdate, SlotAttention, SlotCompetition, amodal_masks
+from baselines.slot_attention import (
+    GatedUpdate,
+    SlotAttention,
+    SlotCompetition,
+    amodal_masks,
+    painting_slot,
+)
 from baselines.slot_decoders import ConvDecoder, MlpDecoder
 from benchmark.datasets import Split
 from benchmark.evaluation import evaluate
@@ -85,29 +91,22 @@ def test_patches_need_not_divide_the_image(decoder):
     assert model.segment(images).amodal.shape == (2, 3, 11, 14)
 
 
-def twins(*options):
-    models = [SlotAttention((1, 16, 16), 2, **each) for each in options]
-    for model in models:
-        model.load_state_dict(models[0].state_dict())
-    return models
-
-
-def test_extra_iterations_are_taken_when_segmenting_and_not_in_training():
-    plain, extra, longer = twins({}, {"extra_iterations": 2}, {"iterations": 5})
-    images, losses = torch.rand(2, 1, 16, 16), []
-    assert torch.equal(extra.segment(images).objects, longer.segment(images).objects)
-    for model in plain, extra, longer:
-        torch.manual_seed(0)
-        losses.append(model(images).losses["reconstruction"])
-    assert losses[0] == losses[1] != losses[2]
+def test_a_faint_pixel_goes_to_the_slot_that_paints_it():
+    images = torch.zeros(2, 1, 8, 8)
+    images[0, 0, 4, 4], images[1] = 0.3, torch.rand(8, 8)
+    contents = torch.tensor([0.0, 1.0]).view(1, 2, 1, 1, 1).expand(2, 2, 1, 8, 8)
+    logits = torch.tensor([0.7, 0.3]).log().view(1, 2, 1, 1).expand(2, 2, 8, 8)
+    on_ground, on_noise = painting_slot(images, contents, logits)
+    assert on_ground[4, 4] == 1 and not on_noise.any()
 
 
 def test_the_foreground_rule_frees_the_slots_of_the_ground_and_the_bare_score_does_without():
-    plain, model = twins({}, {"foreground_margin": 0.1})
+    plain, model = (SlotAttention((1, 16, 16), 2, foreground_margin=each) for each in (None, 0.1))
+    model.load_state_dict(plain.state_dict())
     images = torch.zeros(3, 1, 16, 16)
     images[..., 4:9, 5:10] = 1
     truth = images[:, 0].long()
-    assert torch.equal(model.segment(images).labels, (plain.segment(images).labels + 1) * truth)
+    assert torch.equal(model.segment(images).labels > 0, truth > 0)
     split = Split(images.numpy(), truth.numpy())
     own, aided = (evaluate(each, split, bare=True).metrics for each in (plain, model))
     assert aided["mbo_bare"] == own["mbo"] < aided["mbo"] and own.get("mbo_bare") is None
