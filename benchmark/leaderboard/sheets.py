@@ -18,6 +18,7 @@ MAIN_METRICS = (
 PRINT_METRICS = ("ari_fg", "ari_fg_bare", "mbo", "mbo_amodal", "mse")
 """As many as are legible across a page."""
 # Tables of photographs report it. Elsewhere an object is often its whole class.
+_PRECISIONS = ("bf16", "float32")
 _WITH_CLASS_MBO = ("pascal_voc", "coco")
 LEGEND = (
     "Mean ± standard deviation over seeds, flagged ones included. Bold: unflagged, and not "
@@ -125,11 +126,12 @@ def row_name(row: Row, table: Table, name: Naming = str) -> str:
 
 
 def hardware(row: Row) -> str:
-    """With what else decides a training time: how many processes and runs shared the work."""
+    """With what else decides a training time: the precision, and what shared the work."""
     devices = set()
     for run in row.runs:
         environment = run.result.environment
-        parts = [str(environment.get("device") or "")]
+        precision = str(environment.get("step")).partition(",")[0]
+        parts = [str(environment.get("device") or ""), precision * (precision in _PRECISIONS)]
         for key in ("processes", "runs_at_once"):
             if environment.get(key, 1) != 1:
                 parts.append(f"{environment[key]} {key.replace('_', ' ')}")

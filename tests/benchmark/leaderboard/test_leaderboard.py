@@ -101,8 +101,9 @@ def test_a_score_that_some_seeds_lack_says_so(tmp_path):
 
 
 def test_times_come_with_their_hardware(tmp_path):
-    add_run(tmp_path, environment={"device": "H100", "runs_at_once": 8, "processes": 1})
-    assert "Scored on 1,000 images. Trained on H100, 8 runs at once." in leaderboard(tmp_path)
+    shared = {"runs_at_once": 8, "processes": 1}
+    add_run(tmp_path, environment={"device": "H100", "step": "bf16, fused kernels"} | shared)
+    assert "Scored on 1,000 images. Trained on H100, bf16, 8 runs at once." in leaderboard(tmp_path)
     add_run(tmp_path, "rf", environment={"device": "CPU"})
     assert "| H100, 8 runs at once |" in leaderboard(tmp_path)
 
