@@ -32,6 +32,7 @@ def test_the_default_recipe_separates_dark_outlines_on_a_shaded_ground(tmp_path)
         ("four_shapes", {"ari_fg": 0.999, "mbo": 0.995, "mbo_amodal": 0.985}),
         ("four_shapes_rgb", {"ari_fg": 0.99, "mbo": 0.99, "mbo_amodal": 0.87}),
         ("generated_tetrominoes", {"ari_fg": 0.95, "mbo": 0.96, "mbo_amodal": 0.92}),
+        ("shapes", {"ari_fg": 0.86, "mbo": 0.88, "mbo_amodal": 0.86}),
     ],
 )
 def test_shipped_weights_hold_their_scores(dataset, least):
