@@ -105,7 +105,7 @@ def test_times_come_with_their_hardware(tmp_path):
     add_run(tmp_path, environment={"device": "H100", "step": "bf16, fused kernels"} | shared)
     assert "Scored on 1,000 images. Trained on H100, bf16, 8 runs at once." in leaderboard(tmp_path)
     add_run(tmp_path, "rf", environment={"device": "CPU"})
-    assert "| H100, 8 runs at once |" in leaderboard(tmp_path)
+    assert "| H100, bf16, 8 runs at once |" in leaderboard(tmp_path)
 
 
 def test_missing_runs_are_shown(tmp_path):
