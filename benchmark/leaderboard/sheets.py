@@ -17,8 +17,8 @@ MAIN_METRICS = (
 )
 PRINT_METRICS = ("ari_fg", "ari_fg_bare", "mbo", "mbo_amodal", "mse")
 """As many as are legible across a page."""
-# Tables of photographs report it. Elsewhere an object is often its whole class.
 _PRECISIONS = ("bf16", "float32")
+# Tables of photographs report it. Elsewhere an object is often its whole class.
 _WITH_CLASS_MBO = ("pascal_voc", "coco")
 LEGEND = (
     "Mean ± standard deviation over seeds, flagged ones included. Bold: unflagged, and not "

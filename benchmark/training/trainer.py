@@ -236,7 +236,7 @@ class Trainer:
         self._save()
 
     def _model_to_judge(self) -> ObjectCentricModel:
-        """Read-out options are no part of a run's name, so they must not decide a restart."""
+        """With its own read-out options at their defaults: they are no part of a run's name."""
         spec, defaults = self.spec, option_defaults(self.spec.model_class)
         changed = own_readout_changes(spec.model, spec.model_class)
         if not (plain := {key: defaults[key] for key in changed if key in defaults}):

@@ -53,7 +53,7 @@ def test_a_lost_run_starts_again_within_its_budget_and_says_so(quick, capsys):
     assert not same("results", "once")
 
 
-def test_a_read_out_option_never_decides_the_weights(quick):
+def test_a_models_own_read_out_option_never_decides_the_weights(quick):
     options = [*quick, f"model._target_=quick_plugins.{Adjustable.__name__}"]
     assert main([*options, *LOST]) == 0
     assert main([*options, *JUDGED, "results_dir=plain"]) == 0
